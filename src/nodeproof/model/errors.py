@@ -1,0 +1,19 @@
+"""The two kinds of error that are not bugs."""
+
+
+class UsageError(ValueError):
+    """Bad input. The message is one line that names the cause."""
+
+
+class DeviceError(RuntimeError):
+    """A device, its driver or its compiler refused a call."""
+
+    def __init__(self, message: str, *, cure: str = "", bad_memory: bool = False) -> None:
+        super().__init__(message)
+        self.cure = cure
+        # The driver itself says that memory lost data: evidence, and not only a mishap.
+        self.bad_memory = bad_memory
+
+
+class OutOfMemoryError(DeviceError):
+    """The device has no room for an allocation or a launch."""

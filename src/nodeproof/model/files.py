@@ -1,0 +1,51 @@
+"""Reports on disk."""
+
+import os
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from nodeproof.model.errors import UsageError
+from nodeproof.model.report import FORMAT, Report
+
+MAX_REPORT_BYTES = 256 * 2**20
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def to_json(value: msgspec.Struct) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    scratch = path.with_name(f".nodeproof-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    name = repr(os.fspath(path))
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_REPORT_BYTES + 1)
+        if len(content) > MAX_REPORT_BYTES:
+            raise UsageError(f"{name} is not a nodeproof report: it is over 256 MiB")
+        text = content.decode("utf-8-sig")
+        found = msgspec.json.decode(text, type=_Header).format
+        if found != FORMAT:
+            raise UsageError(f"{name} has format {found}; this nodeproof reads format {FORMAT}")
+        return msgspec.json.decode(text, type=Report)
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UsageError(f"{name} is not a whole nodeproof report: {error}") from None

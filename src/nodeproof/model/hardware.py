@@ -1,0 +1,70 @@
+"""What a node is made of."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    name: str
+    cpu: str = ""
+    cores: int = 0
+    memory_bytes: int = 0
+    swap_bytes: int = 0
+    kernel: str = ""
+
+
+class DeviceInfo(Struct, frozen=True, kw_only=True):
+    """A device that can be opened. Checks ask these fields, never which vendor made it."""
+
+    name: str
+    model: str
+    total_bytes: int
+    is_gpu: bool
+    shares_host_memory: bool
+    cache_bytes: int = 0
+    max_buffer_bytes: int | None = None
+    # A display's watchdog kills long launches.
+    watchdog: bool = False
+    cores: int = 0
+    numa_nodes: tuple[int, ...] = ()
+    architecture: str = ""
+    driver: str = ""
+    uuid: str | None = None
+    pci_address: str | None = None
+
+    @property
+    def backend(self) -> str:
+        return self.name.partition(":")[0]
+
+
+class Unusable(Struct, frozen=True, kw_only=True, tag="unusable", tag_field="kind"):
+    """A GPU or a whole back end that cannot be opened."""
+
+    device: str
+    reason: str
+    cure: str = ""
+    # False for what is not ours to test: withheld, a mere display adapter, or simply absent.
+    ours: bool = True
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """A device's error counters at one moment. None is unknown, never zero."""
+
+    # A GPU's UUID, or `host`.
+    source: str
+    when: Literal["before", "after"]
+    serial: str | None = None
+    ecc_enabled: bool | None = None
+    ecc_corrected: int | None = None
+    ecc_uncorrected: int | None = None
+    remapped_rows: int | None = None
+
+
+class Inventory(Struct, kw_only=True):
+    """What `nodeproof devices` shows."""
+
+    format: int = 1
+    host: Host
+    devices: list[DeviceInfo]
+    unusable: list[Unusable]

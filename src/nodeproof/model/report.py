@@ -1,0 +1,103 @@
+"""The report: all that was planned, measured and seen, and what the judge made of it."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from nodeproof.model.hardware import DeviceInfo, Host, Reading, Unusable
+from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
+
+FORMAT = 1
+
+Verdict = Literal["pass", "warn", "fail", "incomplete"]
+Status = Literal["pass", "warn", "fail", "incomplete", "skipped"]
+Severity = Literal["info", "warn", "fail", "incomplete"]
+Params = dict[str, int | float | str]
+Plan = MemtestPlan
+Evidence = MemtestEvidence | Unusable
+
+WORST_FIRST: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
+
+
+class Measurement(Struct, frozen=True, kw_only=True):
+    name: str
+    value: int | float
+    unit: str
+    params: Params = {}
+    samples: list[float] = []
+    # (largest - smallest) / median
+    spread: float | None = None
+
+    @classmethod
+    def timed(cls, name: str, unit: str, samples: Sequence[float], params: Params) -> Self:
+        median = statistics.median(samples)
+        spread = (max(samples) - min(samples)) / median if median else 0.0
+        return cls(
+            name=name, value=median, unit=unit, params=params, samples=[*samples], spread=spread
+        )
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    code: str
+    severity: Severity
+    message: str
+    action: str = ""
+
+
+class Trouble(Struct, frozen=True, kw_only=True):
+    """Why a worker did not reach its end."""
+
+    kind: Literal["error", "crashed", "stalled", "interrupted", "halted"]
+    detail: str
+    cure: str = ""
+    stage: str = ""
+    bad_memory: bool = False
+    # A process that outlived SIGKILL.
+    stuck_pid: int | None = None
+
+
+class Result(Struct, kw_only=True):
+    """One check on one device. `status` and `findings` are the judge's; the rest are facts."""
+
+    check: str
+    device: str
+    status: Status = "incomplete"
+    measurements: list[Measurement] = []
+    findings: list[Finding] = []
+    plan: Plan | None = None
+    evidence: Evidence | None = None
+    finished: bool = False
+    trouble: Trouble | None = None
+    duration_s: float = 0.0
+
+
+class Report(Struct, kw_only=True):
+    format: int = FORMAT
+    verdict: Verdict
+    host: Host
+    command: str = ""
+    level: str | None = None
+    version: str = ""
+    started: str = ""
+    duration_s: float = 0.0
+    seed: int = 0
+    strict: bool = False
+    devices: list[DeviceInfo] = []
+    readings: list[Reading] = []
+    results: list[Result]
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+
+def device_of(result: Result, report: Report) -> DeviceInfo | None:
+    return next((device for device in report.devices if device.name == result.device), None)
+
+
+def findings_worst_first(report: Report) -> list[tuple[Result, Finding]]:
+    pairs = [(result, finding) for result in report.results for finding in result.findings]
+    return sorted(pairs, key=lambda pair: WORST_FIRST.index(pair[1].severity))
