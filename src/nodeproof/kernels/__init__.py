@@ -1,0 +1,1 @@
+"""Formulas traced once, emitted as C or LLVM IR, compiled and cached."""
