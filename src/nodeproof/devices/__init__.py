@@ -1,0 +1,71 @@
+"""The `Device` protocol and its back ends.
+
+Importing a back end may load a vendor's library, so the parent process imports only this table.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+
+from nodeproof.devices.protocol import Device
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.system import nvidia
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A GPU back end. Its module has `survey()` and `open_device(info)`."""
+
+    name: str
+    # The vendor whose cards on the bus it should see.
+    vendor: str
+    # The variables that hide cards from it.
+    visibility: tuple[str, ...]
+    is_installed: Callable[[], bool]
+    install_cure: Callable[[], str]
+    # Whether we were granted a GPU, even if no bus shows it.
+    has_device_nodes: Callable[[], bool]
+
+
+def has_module(name: str) -> bool:
+    try:
+        return find_spec(name) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+BACKENDS = {
+    backend.name: backend
+    for backend in (
+        Backend(
+            "cuda",
+            vendor="NVIDIA",
+            visibility=("CUDA_VISIBLE_DEVICES",),
+            is_installed=lambda: has_module("cuda.bindings"),
+            install_cure=lambda: f"Run: pip install 'nodeproof[{nvidia.extra()}]'",
+            has_device_nodes=nvidia.has_device_nodes,
+        ),
+    )
+}
+
+
+def survey(backend: str) -> list[DeviceInfo]:
+    found: list[DeviceInfo] = import_module(f"nodeproof.devices.{backend}").survey()
+    return found
+
+
+def open_device(info: DeviceInfo) -> Device:
+    device: Device = import_module(f"nodeproof.devices.{info.backend}").open_device(info)
+    return device
+
+
+def environment_for(devices: Sequence[DeviceInfo]) -> dict[str, str]:
+    """Shows a worker only its own CUDA cards: the driver spends time on each that it can see."""
+    indices = [int(device.name.partition(":")[2]) for device in devices if device.backend == "cuda"]
+    if not indices or any(device.backend not in ("cuda", "host") for device in devices):
+        return {}
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    entries = (visible.split(",")[index] if visible else str(index) for index in indices)
+    return {"CUDA_VISIBLE_DEVICES": ",".join(entries)}

@@ -1,0 +1,117 @@
+"""NVIDIA GPUs, through the CUDA driver."""
+
+import uuid
+from typing import Any
+
+from cuda.bindings import driver
+
+from nodeproof.devices import BACKENDS, nvrtc
+from nodeproof.devices.streams import StreamDevice
+from nodeproof.kernels.program import Program
+from nodeproof.model.errors import DeviceError, OutOfMemoryError
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.system import nvidia
+
+_DRIVER_CURE = "Install or repair NVIDIA's driver; nvidia-smi must list the card."
+_CURES = {
+    "NO_DEVICE": "Check that nvidia-smi lists the card, and check CUDA_VISIBLE_DEVICES.",
+    "STUB_LIBRARY": "Take CUDA's stubs folder out of LD_LIBRARY_PATH.",
+    "SYSTEM_DRIVER_MISMATCH": "Reboot: the kernel's driver and libcuda differ in version.",
+    "SYSTEM_NOT_READY": "Start NVIDIA Fabric Manager, of the same version as the driver.",
+    "DEVICE_UNAVAILABLE": "Stop the process that holds this GPU in exclusive mode.",
+    "OUT_OF_MEMORY": "Stop the other processes on this GPU (see nvidia-smi).",
+    "LAUNCH_TIMEOUT": "A display's watchdog killed a kernel. Stop the desktop and run again.",
+}
+
+
+def call(function: str, *arguments: object) -> Any:
+    try:
+        status, *outputs = getattr(driver, f"cu{function}")(*arguments)
+    except RuntimeError as error:  # The bindings look for libcuda, and each function, on first use.
+        if function == "Init":
+            raise DeviceError("NVIDIA's driver is not installed", cure=_DRIVER_CURE) from None
+        raise DeviceError(f"cu{function} is missing: {error}", cure=_DRIVER_CURE) from None
+    if status:
+        name = status.name.removeprefix("CUDA_ERROR_")
+        kind = OutOfMemoryError if name == "OUT_OF_MEMORY" else DeviceError
+        raise kind(
+            f"cu{function} failed: {status.name}",
+            cure=_CURES.get(name, ""),
+            bad_memory=name == "ECC_UNCORRECTABLE",
+        )
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _attribute(gpu: object, name: str) -> int:
+    key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call("DeviceGetAttribute", key, gpu))
+
+
+def _capability(gpu: object) -> int:
+    major, minor = (_attribute(gpu, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+    return 10 * major + minor
+
+
+def _uuid(gpu: object) -> str:
+    return f"GPU-{uuid.UUID(bytes=bytes(call('DeviceGetUuid', gpu).bytes))}"
+
+
+def _gpus() -> list[Any]:
+    call("Init", 0)
+    return [call("DeviceGet", index) for index in range(call("DeviceGetCount"))]
+
+
+def _describe(index: int, gpu: object) -> DeviceInfo:
+    domain, bus, slot = (_attribute(gpu, f"PCI_{part}_ID") for part in ("DOMAIN", "BUS", "DEVICE"))
+    return DeviceInfo(
+        name=f"cuda:{index}",
+        model=call("DeviceGetName", 256, gpu).partition(b"\0")[0].decode(errors="replace"),
+        total_bytes=call("DeviceTotalMem", gpu),
+        is_gpu=True,
+        shares_host_memory=bool(_attribute(gpu, "INTEGRATED")),
+        cache_bytes=_attribute(gpu, "L2_CACHE_SIZE"),
+        watchdog=bool(_attribute(gpu, "KERNEL_EXEC_TIMEOUT")),
+        cores=_attribute(gpu, "MULTIPROCESSOR_COUNT"),
+        architecture=f"sm_{_capability(gpu)}",
+        driver=nvidia.driver_version(),
+        uuid=_uuid(gpu),
+        pci_address=f"{domain:04x}:{bus:02x}:{slot:02x}.0",
+    )
+
+
+def survey() -> list[DeviceInfo]:
+    gpus = _gpus()
+    if call("DriverGetVersion") // 1000 < driver.CUDA_VERSION // 1000:
+        raise DeviceError(
+            f"this driver is too old for CUDA {driver.CUDA_VERSION // 1000}",
+            cure=f"{BACKENDS['cuda'].install_cure()} (driver 525 or later)",
+        )
+    return [_describe(index, gpu) for index, gpu in enumerate(gpus)]
+
+
+class Context:
+    """A context of our own on one GPU."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        gpu = next((gpu for gpu in _gpus() if _uuid(gpu) == info.uuid), None)
+        if gpu is None:
+            raise DeviceError(f"the driver no longer lists {info.uuid}", cure=_DRIVER_CURE)
+        self.gpu = gpu
+        self._capability = _capability(gpu)
+        # CUDA 13 put a parameter in front.
+        arguments = (None, 0, gpu) if driver.CUDA_VERSION >= 13000 else (0, gpu)
+        self._context = call("CtxCreate", *arguments)
+
+    def call(self, function: str, *arguments: object) -> Any:
+        call("CtxSetCurrent", self._context)
+        return call(function, *arguments)
+
+    def compile(self, program: Program) -> bytes:
+        return nvrtc.cubin(program, self._capability)
+
+    def close(self) -> None:
+        call("CtxDestroy", self._context)
+
+
+def open_device(info: DeviceInfo) -> StreamDevice:
+    return StreamDevice(info, Context(info))

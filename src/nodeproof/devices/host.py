@@ -1,0 +1,111 @@
+"""The host's cores and memory as a device."""
+
+import ctypes
+import mmap
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from nodeproof.devices.protocol import Buffer, Kernel, Launch
+from nodeproof.devices.team import Team
+from nodeproof.kernels.jit import Library
+from nodeproof.kernels.program import Program
+from nodeproof.model.errors import DeviceError, OutOfMemoryError
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.system import cpus, memory
+
+_libc = ctypes.CDLL(None)
+
+
+class HostQueue:
+    """Work is done by the time that each call returns."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+
+    def launch(self, launches: Sequence[Launch]) -> None:
+        self._team.run(launches)
+
+    def mark(self) -> float:
+        return time.perf_counter()
+
+    def seconds_between(self, marks: Sequence[float]) -> list[float]:
+        return [end - start for start, end in pairwise(marks)]
+
+    def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+        ctypes.memmove(buffer.handle + offset, data, len(data))
+
+    def read(self, buffer: Buffer, offset: int, size_bytes: int) -> bytes:
+        return ctypes.string_at(buffer.handle + offset, size_bytes)
+
+    def finish(self) -> None:
+        pass
+
+
+class HostDevice:
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+        domains = [
+            domain for domain in cpus.domains() if info.name in ("host", f"host:{domain.node}")
+        ]
+        if not domains:
+            raise DeviceError(f"none of the cores of {info.name} is allowed to us any more")
+        self._nodes = [domain.node for domain in domains]
+        self._team = Team(domains)
+        self._libraries: list[Library] = []
+        self._mappings: dict[int, mmap.mmap] = {}
+        self._taken_bytes: Counter[int | None] = Counter()
+
+    def _node_free_bytes(self, node: int | None) -> int:
+        if node is None or memory.node_total_bytes(node) in (0, memory.total_bytes()):
+            return memory.available_bytes()
+        return memory.node_available_bytes(node)
+
+    def free_bytes(self) -> int:
+        return min(memory.available_bytes(), sum(map(self._node_free_bytes, self._nodes)))
+
+    def allocate(self, size_bytes: int) -> Buffer:
+        # Keeping the nodes level keeps every memory controller busy.
+        by_share = sorted(self._nodes, key=self._taken_bytes.__getitem__)
+        for node in by_share:
+            if self._node_free_bytes(node) >= size_bytes:
+                break
+        else:
+            raise OutOfMemoryError(f"no NUMA node has {size_bytes} bytes free")
+        try:
+            mapping = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise OutOfMemoryError(f"mmap failed: {error.strerror}") from None
+        with suppress(OSError):  # A kernel built without huge pages.
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+        return self._adopt(mapping, node)
+
+    def _adopt(self, mapping: mmap.mmap, node: int | None) -> Buffer:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+        self._team.touch(Buffer(len(mapping), address, node))
+        refused = _libc.mlock(ctypes.c_void_p(address), ctypes.c_size_t(len(mapping)))
+        self._mappings[address] = mapping
+        self._taken_bytes[node] += len(mapping)
+        return Buffer(len(mapping), address, node, swappable=bool(refused))
+
+    def release(self, buffer: Buffer) -> None:
+        self._mappings.pop(buffer.handle).close()
+        self._taken_bytes[buffer.numa_node] -= buffer.size_bytes
+
+    def build(self, program: Program) -> dict[str, Kernel]:
+        library = Library(program.llvm())
+        self._libraries.append(library)
+        return {
+            name: Kernel(library.address(name), program.items_per_call) for name in program.kernels
+        }
+
+    def queue(self) -> HostQueue:
+        return HostQueue(self._team)
+
+    def close(self) -> None:
+        self._team.dismiss()
+
+
+open_device = HostDevice

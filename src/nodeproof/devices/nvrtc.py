@@ -1,0 +1,62 @@
+"""CUDA C to a cubin. PTX would not do: a driver older than NVRTC refuses it."""
+
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from nodeproof.devices import BACKENDS
+from nodeproof.kernels.cache import cached
+from nodeproof.kernels.dialects import c_source
+from nodeproof.kernels.program import Program
+from nodeproof.model.errors import DeviceError
+
+
+def _call(function: str, *arguments: object) -> Any:
+    try:
+        status, *outputs = getattr(nvrtc, f"nvrtc{function}")(*arguments)
+    except RuntimeError as error:
+        cure = BACKENDS["cuda"].install_cure()
+        raise DeviceError(f"NVRTC cannot be loaded: {error}", cure=cure) from None
+    if status:
+        raise DeviceError(f"nvrtc{function} failed: {status.name}")
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def target_for(capability: int) -> int:
+    """The newest target that this NVRTC knows and that a card such as 90 (sm_90) can run."""
+    known: list[int] = _call("GetSupportedArchs")
+    fitting = [sm for sm in known if sm // 10 == capability // 10 and sm <= capability]
+    if not fitting:
+        extra = "cuda12" if capability < min(known) else "cuda13"
+        raise DeviceError(
+            f"the installed NVRTC cannot compile for sm_{capability}",
+            cure=f"Run: pip install --upgrade 'nodeproof[{extra}]'",
+        )
+    return max(fitting)
+
+
+def _fetch(unit: object, part: str) -> bytes:
+    content = bytearray(_call(f"Get{part}Size", unit))
+    _call(f"Get{part}", unit, content)
+    return bytes(content)
+
+
+def compile_source(source: str, architecture: str, output: str = "CUBIN") -> bytes:
+    unit = _call("CreateProgram", source.encode(), b"nodeproof.cu", 0, [], [])
+    try:
+        options = [f"--gpu-architecture={architecture}".encode()]
+        try:
+            _call("CompileProgram", unit, len(options), options)
+        except DeviceError as error:
+            log = _fetch(unit, "ProgramLog").decode(errors="replace").strip("\0\n")
+            raise DeviceError(f"{error}: {log}") from None
+        return _fetch(unit, output)
+    finally:
+        _call("DestroyProgram", unit)
+
+
+def cubin(program: Program, capability: int) -> bytes:
+    source = c_source(program, "cuda", program.threads)
+    target = f"sm_{target_for(capability)}"
+    compiler = f"NVRTC {_call('Version')}"
+    return cached(lambda: compile_source(source, target), source, target, compiler)

@@ -1,0 +1,109 @@
+"""A GPU behind a driver of CUDA's shape: modules, streams, events and device pointers."""
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import c_void_p
+from itertools import pairwise
+from typing import Any, Protocol
+
+from nodeproof.devices.protocol import Buffer, Kernel, Launch
+from nodeproof.kernels.program import Program
+from nodeproof.model.hardware import DeviceInfo
+
+_STREAM_NON_BLOCKING = 1
+_EVENT_BLOCKING_SYNC = 1
+
+
+class Driver(Protocol):
+    """One vendor's library, bound to one GPU."""
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """Calls a function by its CUDA name less `cu`, and returns what it puts out."""
+
+    def compile(self, program: Program) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+class Stream:
+    def __init__(self, driver: Driver) -> None:
+        self._call = driver.call
+        self.handle = self._call("StreamCreate", _STREAM_NON_BLOCKING)
+
+    def launch(self, launches: Sequence[Launch]) -> None:
+        for launch in launches:
+            kernel, values = launch.kernel, launch.packed()
+            start = ctypes.addressof(values)
+            pointers = (c_void_p * len(values))(*range(start, start + 8 * len(values), 8))
+            shape = (kernel.groups(launch.items), 1, 1, kernel.threads, 1, 1)
+            parameters = ctypes.addressof(pointers)
+            self._call("LaunchKernel", kernel.handle, *shape, 0, self.handle, parameters, 0)
+
+    def mark(self) -> Any:
+        # A sleeping wait leaves the core to the host's own test.
+        event = self._call("EventCreate", _EVENT_BLOCKING_SYNC)
+        self._call("EventRecord", event, self.handle)
+        return event
+
+    def seconds_between(self, marks: Sequence[Any]) -> list[float]:
+        self._call("EventSynchronize", marks[-1])
+        milliseconds = [self._call("EventElapsedTime", *pair) for pair in pairwise(marks)]
+        for event in marks:
+            self._call("EventDestroy", event)
+        return [elapsed / 1000 for elapsed in milliseconds]
+
+    def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+        source = ctypes.create_string_buffer(data, len(data))
+        target = buffer.handle + offset
+        self._call("MemcpyHtoDAsync", target, ctypes.addressof(source), len(data), self.handle)
+        self.finish()
+
+    def read(self, buffer: Buffer, offset: int, size_bytes: int) -> bytes:
+        target = ctypes.create_string_buffer(size_bytes)
+        source = buffer.handle + offset
+        self._call("MemcpyDtoHAsync", ctypes.addressof(target), source, size_bytes, self.handle)
+        self.finish()
+        return target.raw
+
+    def finish(self) -> None:
+        self._call("StreamSynchronize", self.handle)
+
+
+class StreamDevice:
+    def __init__(self, info: DeviceInfo, driver: Driver) -> None:
+        self.info = info
+        self.driver = driver
+        self._modules: list[Any] = []
+        self._streams: list[Stream] = []
+
+    def free_bytes(self) -> int:
+        free, _ = self.driver.call("MemGetInfo")
+        return int(free)
+
+    def allocate(self, size_bytes: int) -> Buffer:
+        return Buffer(size_bytes, int(self.driver.call("MemAlloc", size_bytes)))
+
+    def release(self, buffer: Buffer) -> None:
+        self.driver.call("MemFree", buffer.handle)
+
+    def build(self, program: Program) -> dict[str, Kernel]:
+        module = self.driver.call("ModuleLoadData", self.driver.compile(program))
+        self._modules.append(module)
+        items = program.threads * program.items_per_thread
+        return {
+            name: Kernel(
+                self.driver.call("ModuleGetFunction", module, name.encode()), items, program.threads
+            )
+            for name in program.kernels
+        }
+
+    def queue(self) -> Stream:
+        self._streams.append(Stream(self.driver))
+        return self._streams[-1]
+
+    def close(self) -> None:
+        for stream in self._streams:
+            self.driver.call("StreamDestroy", stream.handle)
+        for module in self._modules:
+            self.driver.call("ModuleUnload", module)
+        self.driver.close()

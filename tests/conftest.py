@@ -1,0 +1,79 @@
+import os
+from contextlib import contextmanager
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from fake_machine import Machine
+from nodeproof import devices
+from nodeproof.devices import host_survey
+from nodeproof.model.errors import DeviceError
+from nodeproof.system import files
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+DEVICE_NAMES = ["host", pytest.param("cuda:0", marks=pytest.mark.gpu)]
+
+
+@cache
+def find_device(name):
+    backend = name.partition(":")[0]
+    try:
+        found = host_survey.survey() if backend == "host" else devices.survey(backend)
+    except (DeviceError, ImportError):
+        return None
+    return next((info for info in found if info.name == name), None)
+
+
+@contextmanager
+def opened(name):
+    info = find_device(name)
+    if info is None:
+        pytest.skip(f"there is no {name}")
+    device = devices.open_device(info)
+    yield device
+    device.close()
+
+
+@pytest.fixture(scope="module", params=DEVICE_NAMES)
+def device(request):
+    """Each real back end in turn, opened in this process."""
+    with opened(request.param) as device:
+        yield device
+
+
+@pytest.fixture(params=DEVICE_NAMES)
+def device_name(request):
+    if find_device(request.param) is None:
+        pytest.skip(f"there is no {request.param}")
+    return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        for name in ("NODEPROOF_CACHE_DIR", "NODEPROOF_DEVICES", "FORCE_COLOR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """An empty /proc, /sys and /dev for a test to fill."""
+    monkeypatch.setattr(files, "ROOT", tmp_path / "root")
+    for backend in devices.BACKENDS.values():
+        for variable in backend.visibility:
+            monkeypatch.delenv(variable, raising=False)
+    return Machine(tmp_path / "root")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"only gpu tests may skip in CI: {report.longrepr}"
+    return report
