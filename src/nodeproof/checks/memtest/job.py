@@ -1,0 +1,207 @@
+"""One device's memory test, in its worker: what to claim, what to run, and when to stop."""
+
+import time
+from collections.abc import Iterable
+from itertools import count
+
+from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, key_for
+from nodeproof.checks.memtest.ledger import Ledger
+from nodeproof.checks.memtest.log import Outcome
+from nodeproof.checks.memtest.region import Region
+from nodeproof.checks.memtest.sweeper import Sweeper
+from nodeproof.checks.memtest.sweeps import Sweep
+from nodeproof.devices import open_device
+from nodeproof.model.errors import OutOfMemoryError
+from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
+from nodeproof.model.messages import Job, Progress, Send, Update
+from nodeproof.model.quantities import GIB, WORD_BYTES, format_size
+from nodeproof.model.report import Result
+
+# Whatever the clock says, a level tests this much of the host's memory if it is free.
+_LEAST_HOST_BYTES = GIB
+# Some tests move their bytes more slowly than the first ones, by which we estimate.
+_MARGIN = 1.15
+# A test that was started on a good estimate may overrun the budget by this much.
+_OVERRUN = 1.2
+_HEARTBEAT_S = 0.1
+_UPDATE_S = 1.0
+
+
+class MemoryRun:
+    def __init__(self, job: Job, plan: MemtestPlan, send: Send) -> None:
+        self._started = time.monotonic()
+        self._job, self._plan, self._send = job, plan, send
+        self._stage = ""
+        self._updated = 0.0
+        # For the estimate of the time left.
+        self._bytes_done, self._busy_s, self._waited_s = 0, 0.0, 0.0
+        self._bytes_due: int | None = None
+        self._wait_due_s = 0.0
+
+        self._enter("opening the device")
+        self._device = open_device(job.devices[0])
+        self._sweeper = Sweeper(self._device)
+        for test in plan.tests:
+            self._enter("compiling")
+            self._sweeper.load(TESTS[test].sweeps(Setup(key=0, region_words=2, iterations=1)))
+        self._region = Region(self._device, plan)
+        self._claim()
+        self._ledger = Ledger(
+            MemtestEvidence(
+                free_bytes=self._region.free_bytes,
+                wanted_bytes=self._region.wanted_bytes,
+                region_bytes=self._region.size_bytes,
+                swappable=any(chunk.swappable for chunk in self._region.chunks),
+            )
+        )
+
+    @property
+    def _elapsed_s(self) -> float:
+        return time.monotonic() - self._started
+
+    def _enter(self, stage: str) -> None:
+        self._stage = stage
+        self._beat()
+
+    def _beat(self, extra_bytes: int = 0) -> None:
+        estimates = []
+        if limit_s := self._plan.budget_s or self._plan.duration_s:
+            estimates.append(limit_s - self._elapsed_s)
+        if self._bytes_due is not None and self._bytes_done:
+            moving_s = self._seconds_for(self._bytes_due - self._bytes_done - extra_bytes)
+            estimates.append(moving_s + self._wait_due_s - self._waited_s)
+        self._send(Progress(self._stage, max(0.0, min(estimates)) if estimates else None))
+
+    def _update(self, *, finished: bool = False) -> None:
+        self._updated = time.monotonic()
+        result = Result(
+            check="memtest",
+            device=self._device.info.name,
+            measurements=self._ledger.measurements(),
+            plan=self._plan,
+            evidence=self._ledger.evidence,
+            finished=finished,
+            duration_s=round(self._elapsed_s, 3),
+        )
+        self._send(Update(result))
+
+    def _sweeps(self, test: int, pass_number: int = 1) -> list[Sweep]:
+        key = key_for(self._job.seed, pass_number, test)
+        words = self._region.size_bytes // WORD_BYTES
+        return TESTS[test].sweeps(Setup(key, words, self._plan.iterations, self._plan.fade_wait_s))
+
+    def _traffic(self, tests: Iterable[int]) -> int:
+        words = self._region.size_bytes // WORD_BYTES
+        return sum(sweep.bytes_moved(words) for test in tests for sweep in self._sweeps(test))
+
+    def _seconds_for(self, traffic_bytes: int) -> float:
+        return traffic_bytes * self._busy_s / self._bytes_done if self._bytes_done else 0.0
+
+    def _fill(self, test: int) -> Outcome:
+        fill = self._sweeps(test)[0]
+        return self._sweeper.run(fill, self._region.chunks, lambda _: self._beat())
+
+    def _claim(self) -> None:
+        """Takes all that the plan wants. Of the host, a level takes what it has time to test."""
+        info, region = self._device.info, self._region
+        budget_s = None if info.is_gpu else self._plan.budget_s
+        seconds_per_byte = None
+        for _ in region.grow():
+            self._enter(f"claiming memory ({format_size(region.size_bytes)})")
+            if budget_s and region.size_bytes >= max(_LEAST_HOST_BYTES, 4 * info.cache_bytes):
+                seconds_per_byte = seconds_per_byte or self._time_core_tests() / region.size_bytes
+                if self._elapsed_s + _MARGIN * seconds_per_byte * region.size_bytes > budget_s:
+                    break
+        # A driver may need memory of its own for a first launch.
+        while region.chunks:
+            try:
+                self._fill(self._plan.tests[0])
+                break
+            except OutOfMemoryError:
+                region.release_smallest()
+
+    def _time_core_tests(self) -> float:
+        """Estimates their seconds from a fill with the costliest pattern."""
+        outcome = self._fill(7)
+        return self._traffic(CORE_TESTS) * outcome.seconds / outcome.bytes_moved
+
+    def _must_stop(self) -> bool:
+        """No clock stops a run before the whole region has been verified once."""
+        evidence, plan = self._ledger.evidence, self._plan
+        if plan.stop_on_error and evidence.mismatches:
+            return True
+        limit_s = plan.budget_s * _OVERRUN if plan.budget_s else plan.duration_s
+        return evidence.covered and limit_s is not None and self._elapsed_s >= limit_s
+
+    def _wait(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not self._must_stop():
+            time.sleep(min(left, _HEARTBEAT_S))
+            self._waited_s += min(left, _HEARTBEAT_S)
+            self._beat()
+
+    def _run_test(self, test: int, pass_number: int) -> bool:
+        """Whether the test ran to its end."""
+        evidence = self._ledger.evidence
+        sweeps = self._sweeps(test, pass_number)
+        # Test 0 probes a few words of each block. It counts as cover only if it is all that runs.
+        covers = TESTS[test].dense or len(self._plan.tests) == 1
+        self._enter(f"test {test}" + (f", pass {pass_number}" if self._plan.passes != 1 else ""))
+        for number, sweep in enumerate(sweeps):
+            if sweep.wait_before_s:
+                self._update()
+                self._wait(sweep.wait_before_s)
+            if self._must_stop():
+                return False
+            started = time.monotonic()
+            outcome = self._sweeper.run(
+                sweep, self._region.chunks, lambda part: self._beat(part.bytes_moved)
+            )
+            if TESTS[test].dense:
+                self._bytes_done += outcome.bytes_moved
+                self._busy_s += time.monotonic() - started
+            self._ledger.add(outcome, test, pass_number, number)
+            evidence.covered |= covers and sweep.verifies
+            # Evidence leaves at once: the fault behind it may take this process down next.
+            if outcome.mismatches or time.monotonic() - self._updated > _UPDATE_S:
+                self._update()
+        self._ledger.record_of(test).passes += 1
+        return True
+
+    def _fits(self, test: int) -> bool:
+        if not self._plan.budget_s or not self._ledger.evidence.covered:
+            return True
+        needed_s = _MARGIN * self._seconds_for(self._traffic([test]))
+        allowed_s = self._plan.budget_s * (_OVERRUN if test in CORE_TESTS else 1)
+        return self._elapsed_s + needed_s <= allowed_s
+
+    def _run_passes(self) -> None:
+        plan = self._plan
+        tests = list(plan.tests)
+        if plan.budget_s or plan.duration_s:
+            tests.sort(key=lambda test: self._traffic([test]))
+        if plan.passes:
+            self._bytes_due = plan.passes * self._traffic(tests)
+            waits = (sweep.wait_before_s for test in tests for sweep in self._sweeps(test))
+            self._wait_due_s = plan.passes * sum(waits)
+        for pass_number in range(1, plan.passes + 1) if plan.passes else count(1):
+            for test in tests:
+                if not self._fits(test) or not self._run_test(test, pass_number):
+                    return
+            self._ledger.evidence.passes += 1
+
+    def run(self) -> None:
+        self._update()
+        if self._region.chunks:
+            self._run_passes()
+        self._update(finished=True)
+        while self._region.chunks:
+            self._enter("releasing memory")
+            self._region.release_smallest()
+        self._sweeper.close()
+        self._device.close()
+
+
+def run(job: Job, send: Send) -> None:
+    assert isinstance(job.plan, MemtestPlan)
+    MemoryRun(job, job.plan, send).run()
