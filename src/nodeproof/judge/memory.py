@@ -1,0 +1,98 @@
+"""Rules on the memory test."""
+
+from collections.abc import Iterator
+
+from nodeproof.judge.kinds import Kind
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
+from nodeproof.model.quantities import format_numbers, format_size, plural
+from nodeproof.model.report import Finding, Report, Result, device_of
+
+_MAKE_ROOM = "Stop what else uses this memory, or raise the job's memory limit, and run again."
+
+MISMATCH = Kind("memory.mismatch", "fail")
+UNVERIFIED = Kind(
+    "memory.unverified", "incomplete", "Read the kernel log (dmesg), reboot, and run again."
+)
+UNTESTED = Kind("memory.untested", "incomplete", _MAKE_ROOM)
+SHORT = Kind("memory.short", "incomplete", f"{_MAKE_ROOM} Or ask for a smaller --size.")
+PARTIAL = Kind("memory.partial", "warn", "Stop the other processes on this GPU, and run again.")
+LEFT_OUT = Kind("memory.left_out", "info", "For these, run: nodeproof check --level burn-in")
+CACHED = Kind("memory.cached", "info", "Give a larger --size.")
+SWAPPABLE = Kind("memory.swappable", "info", "Raise ulimit -l to lock the memory under test.")
+
+
+def _tests(numbers: list[int]) -> str:
+    return f"test{'s' * (len(numbers) > 1)} {format_numbers(numbers)}"
+
+
+def _mismatch(evidence: MemtestEvidence, device: DeviceInfo) -> Finding:
+    failed = [test.test for test in evidence.tests if test.mismatches]
+    message = f"{plural(evidence.mismatches, 'wrong 64-bit value')} in {_tests(failed)}."
+    if evidence.records:
+        first = evidence.records[0]
+        bits = f"bit{'s' * (len(first.flipped_bits) > 1)} {format_numbers(first.flipped_bits)}"
+        message += (
+            f" First: test {first.test}, offset {first.offset:#x}, expected {first.expected},"
+            f" actual {first.actual}, re-read {first.reread}, flipped {bits}."
+        )
+    if device.is_gpu:
+        identity = ", ".join(filter(None, (device.pci_address, device.uuid))) or device.model
+        cure = f"Drain the node. Undo any overclock; if it recurs, replace the GPU ({identity})."
+    else:
+        cure = (
+            "Drain the node. Find the DIMM in the BMC's log or with a boot-time test; replace it."
+        )
+    return MISMATCH(message, f"{cure} Offsets are within the tested region, not physical.")
+
+
+def _coverage(
+    plan: MemtestPlan, evidence: MemtestEvidence, device: DeviceInfo
+) -> Iterator[Finding]:
+    tested, free = format_size(evidence.region_bytes), format_size(evidence.free_bytes)
+    # A share is of a moving figure, so it need not be met to the byte.
+    least_bytes = evidence.wanted_bytes * (1 if plan.size and plan.size.bytes else 0.95)
+    whole_card = device.is_gpu and not (device.shares_host_memory or plan.size or plan.max_bytes)
+    if not evidence.region_bytes:
+        yield UNTESTED(f"No memory could be claimed: {free} was free, and some must stay so.")
+        return
+    if plan.size and evidence.region_bytes < least_bytes:
+        wanted = format_size(evidence.wanted_bytes)
+        yield SHORT(f"Only {tested} of the {wanted} asked for could be claimed; {free} was free.")
+    if whole_card and 2 * evidence.region_bytes < device.total_bytes:
+        yield PARTIAL(f"Only {tested} of {format_size(device.total_bytes)} could be claimed.")
+    if evidence.region_bytes < 4 * device.cache_bytes:
+        cache = format_size(device.cache_bytes)
+        yield CACHED(f"Much of {tested} may stay in the {cache} cache, and not reach the memory.")
+
+
+def _depth(plan: MemtestPlan, evidence: MemtestEvidence) -> Iterator[Finding]:
+    if not evidence.region_bytes or evidence.mismatches:
+        return
+    if not evidence.covered:
+        yield UNTESTED("No test verified the memory.", "Run again, with more time.")
+    elif missing := sorted(set(plan.tests) - set(evidence.finished_tests)):
+        longer = "Give a longer --duration." if plan.duration_s else ""
+        yield LEFT_OUT(f"No time for {_tests(missing)}.", longer)
+
+
+def memory_test(result: Result, report: Report) -> Iterator[Finding]:
+    plan, evidence, device = result.plan, result.evidence, device_of(result, report)
+    if not (isinstance(plan, MemtestPlan) and isinstance(evidence, MemtestEvidence) and device):
+        return
+    if evidence.mismatches:
+        yield _mismatch(evidence, device)
+    for test in evidence.tests:
+        if test.words_verified != test.words_due:
+            yield UNVERIFIED(
+                f"Test {test.test} verified {test.words_verified:,} of {test.words_due:,} words:"
+                " the device did not run all that it was given."
+            )
+    yield from _coverage(plan, evidence, device)
+    if result.finished:
+        yield from _depth(plan, evidence)
+    if evidence.swappable and report.host.swap_bytes:
+        yield SWAPPABLE("The memory could not be locked, so some of it may have gone to swap.")
+
+
+RULES = (memory_test,)

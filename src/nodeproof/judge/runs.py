@@ -1,0 +1,47 @@
+"""Rules on what could not be opened, or did not run to its end."""
+
+from collections.abc import Iterator
+
+from nodeproof.judge.kinds import Kind
+from nodeproof.model.hardware import Unusable
+from nodeproof.model.report import Finding, Report, Result
+
+_LOOK_AND_RETRY = "Read the kernel log (dmesg) for the cause, and run again."
+
+UNSEEN = Kind("gpu.unseen", "incomplete", _LOOK_AND_RETRY)
+NOT_OURS = Kind("gpu.unseen", "info")
+UNAVAILABLE = Kind("device.unavailable", "incomplete", _LOOK_AND_RETRY)
+UNFINISHED = Kind("run.unfinished", "incomplete", "Run again, to the end.")
+STUCK = Kind("worker.stuck", "incomplete", "Reboot the node: the process is stuck in the kernel.")
+TROUBLES = {
+    "error": Kind("device.error", "incomplete", _LOOK_AND_RETRY),
+    "crashed": Kind("worker.crashed", "incomplete", _LOOK_AND_RETRY),
+    "stalled": Kind(
+        "worker.stalled",
+        "incomplete",
+        "Read the kernel log (dmesg) for a hung device. If it is only slow, raise --timeout.",
+    ),
+    "interrupted": Kind("run.interrupted", "incomplete", UNFINISHED.action),
+    "halted": Kind("run.halted", "incomplete", "Run without --stop-on-error to test it in full."),
+}
+
+
+def unusable_device(result: Result, report: Report) -> Iterator[Finding]:
+    gpu = result.evidence
+    if isinstance(gpu, Unusable):
+        on_bus = "." in gpu.device
+        kind = NOT_OURS if not gpu.ours else UNSEEN if on_bus else UNAVAILABLE
+        yield kind(f"Not tested: {gpu.reason}.", gpu.cure)
+
+
+def cut_short(result: Result, report: Report) -> Iterator[Finding]:
+    if trouble := result.trouble:
+        where = f" at '{trouble.stage}'" if trouble.stage else " before it began"
+        yield TROUBLES[trouble.kind](f"Ended{where}: {trouble.detail}.", trouble.cure)
+        if trouble.stuck_pid:
+            yield STUCK(f"Process {trouble.stuck_pid} did not end on SIGKILL.")
+    elif not result.finished:
+        yield UNFINISHED(f"The {result.check} check did not reach its end.")
+
+
+RULES = (unusable_device, cut_short)

@@ -1,0 +1,65 @@
+"""Progress on the terminal while workers run."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+
+from nodeproof.model.memtest import MemtestEvidence
+from nodeproof.model.messages import Ended, Event, Job, Progress, Update
+from nodeproof.model.quantities import format_duration, plural
+
+
+class LiveProgress:
+    """A row for each job."""
+
+    def __init__(self, display: progress.Progress) -> None:
+        self._display = display
+        self._waiting = display.add_task("", total=None, stage="finding devices", left="", alarm="")
+        self._rows: dict[Job, tuple[progress.TaskID, float]] = {}
+
+    def _row(self, job: Job) -> tuple[progress.TaskID, float]:
+        if job not in self._rows:
+            self._display.update(self._waiting, visible=False)
+            where = job.devices[0].name if len(job.devices) == 1 else ""
+            title = f"{job.check} {where}"
+            row = self._display.add_task(title, total=None, stage="", left="", alarm="")
+            self._rows[job] = row, time.monotonic()
+        return self._rows[job]
+
+    def __call__(self, job: Job, event: Event) -> None:
+        row, started = self._row(job)
+        if isinstance(event, Progress):
+            self._display.update(row, stage=event.stage)
+            if event.seconds_left is not None:
+                elapsed_s = time.monotonic() - started
+                left = f"{format_duration(round(event.seconds_left))} left"
+                total_s = elapsed_s + event.seconds_left
+                self._display.update(row, completed=elapsed_s, total=total_s, left=left)
+        elif isinstance(event, Update) and isinstance(event.result.evidence, MemtestEvidence):
+            if wrong := event.result.evidence.mismatches:
+                self._display.update(row, alarm=plural(wrong, "mismatch", "mismatches"))
+        elif isinstance(event, Ended):
+            stage = event.trouble.kind if event.trouble else "done"
+            self._display.update(row, completed=1, total=1, stage=stage, left="")
+
+
+@contextmanager
+def live_progress() -> Iterator[LiveProgress]:
+    def text(field: str, style: str = "none") -> progress.TextColumn:
+        return progress.TextColumn(f"{{task.{field}}}", style=style, markup=False)
+
+    with progress.Progress(
+        text("description", "bold"),
+        progress.BarColumn(bar_width=20),
+        text("fields[left]"),
+        text("fields[stage]", "dim"),
+        text("fields[alarm]", "bold red"),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=5,
+        redirect_stdout=False,
+    ) as display:
+        yield LiveProgress(display)

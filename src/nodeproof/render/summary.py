@@ -1,0 +1,91 @@
+"""A report on one screen: the verdict, what was covered, what was not, and what to do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from nodeproof.model.quantities import format_duration, plural
+from nodeproof.model.report import Finding, Report, Result, findings_worst_first
+from nodeproof.render import memory
+from nodeproof.render.text import STATUS_STYLES, Line
+
+_MEANINGS = {
+    "pass": "passed every test that ran",
+    "warn": "passed, with warnings",
+    "fail": "is not fit for work",
+    "incomplete": "could not be tested in full",
+}
+_COVERAGE = {"memtest": memory.coverage}
+# Of one code. The rest are named, and the report has them all.
+_FINDINGS_SHOWN = 2
+
+
+def _headline(report: Report) -> Iterator[Line]:
+    verdict = f"{report.verdict.upper()}: {report.host.name} {_MEANINGS[report.verdict]}"
+    yield Line(verdict, f"bold {STATUS_STYLES[report.verdict]}")
+    command = " ".join(filter(None, ("nodeproof", report.command, report.level)))
+    strict = ", strict" if report.strict else ""
+    yield Line(
+        f"{command}{strict}, {format_duration(report.duration_s)}, seed {report.seed}", "dim"
+    )
+    models = Counter(
+        device.model if device.is_gpu else f"{device.model} ({plural(device.cores, 'core')})"
+        for device in report.devices
+    )
+    if models:
+        counted = (f"{count} x {model}" if count > 1 else model for model, count in models.items())
+        yield Line(", ".join(counted), "dim")
+
+
+def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
+    """Findings of one code. Devices with the same message share a line."""
+    by_message = defaultdict(list)
+    for result, finding in pairs:
+        by_message[finding.message].append((result, finding))
+    groups = list(by_message.values())
+    actions = []
+    for group in groups[:_FINDINGS_SHOWN]:
+        result, finding = group[0]
+        devices = ", ".join(result.device for result, _ in group)
+        if finding.severity == "info":
+            yield Line(f"  {devices}: {finding.message} {finding.action}".rstrip())
+            continue
+        head = f"{finding.severity.upper()} {finding.code} on {devices}"
+        yield Line(head, f"bold {STATUS_STYLES[finding.severity]}")
+        yield Line(f"  {finding.message}")
+        if finding.code == "memory.mismatch" and len(groups) == 1:
+            yield from memory.further_mismatches(result)
+        actions.append(finding.action)
+    if rest := [result.device for group in groups[_FINDINGS_SHOWN:] for result, _ in group]:
+        yield Line(f"  The like on {', '.join(dict.fromkeys(rest))}; see --json.")
+    for action in dict.fromkeys(filter(None, actions)):
+        yield Line(f"  To do: {action}", "bold")
+
+
+def summary(report: Report) -> Iterator[Line]:
+    yield from _headline(report)
+    for check, coverage in _COVERAGE.items():
+        if results := [result for result in report.results if result.check == check]:
+            yield Line()
+            yield from coverage(results, report)
+    groups = defaultdict(list)
+    for result, finding in findings_worst_first(report):
+        groups[finding.severity, finding.code].append((result, finding))
+    notes_begun = False
+    for (severity, _), pairs in groups.items():
+        if severity != "info" or not notes_begun:
+            yield Line()
+        if severity == "info" and not notes_begun:
+            yield Line("Not covered", "bold")
+            notes_begun = True
+        yield from _group(pairs)
+
+
+def one_line(report: Report) -> str:
+    """Verdict, code and device, in ASCII: short enough for a drain reason."""
+    words: list[str] = [report.verdict]
+    pairs = findings_worst_first(report)
+    # Under --strict a warning may be what failed the node.
+    culprits = [pair for pair in pairs if pair[0].status == report.verdict != "pass"]
+    if culprits:
+        words += [culprits[0][1].code, culprits[0][0].device]
+    return ascii(" ".join(words))[1:-1]

@@ -1,0 +1,53 @@
+"""Lines for a terminal or a log. Whatever a name holds, it stays text."""
+
+import shutil
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+STATUS_STYLES = {
+    "pass": "green",
+    "warn": "yellow",
+    "fail": "red",
+    "incomplete": "magenta",
+    "skipped": "dim",
+    "info": "dim",
+}
+
+
+class Line(NamedTuple):
+    text: str = ""
+    style: str = ""
+
+
+def printable(text: str) -> str:
+    """Spells out line ends, escape sequences and other control characters."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[str]:
+    """Rows in columns; those numbered in `right` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [">" if column in right else "<" for column in range(len(widths))]
+    cells = (zip(row, sides, widths, strict=True) for row in rows)
+    return [
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip() for row in cells
+    ]
+
+
+def show(lines: Iterable[Line], stream: TextIO) -> None:
+    """Wraps and colours on a terminal only, so that a log keeps each finding on one line."""
+    console = Console(file=stream, highlight=False, soft_wrap=True)
+    for text, style in lines:
+        pieces = [printable(text)]
+        if stream.isatty():
+            indent = " " * (len(text) - len(text.lstrip()) + 2)
+            width = max(40, shutil.get_terminal_size().columns)
+            wrapper = textwrap.TextWrapper(width, subsequent_indent=indent, break_on_hyphens=False)
+            pieces = wrapper.wrap(pieces[0]) or [""]
+        with console.capture() as capture:
+            console.print(Text("\n".join(pieces), style))
+        stream.write(capture.get())

@@ -1,0 +1,118 @@
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+import reports
+from nodeproof.judge import judge
+from nodeproof.model.files import to_json
+from nodeproof.model.hardware import Reading, Unusable
+from nodeproof.model.quantities import GIB, MIB, Size
+from nodeproof.model.report import Report, Result, Trouble
+
+
+def verdict_and_codes(report):
+    judged = judge(report)
+    return judged.verdict, [f.code for result in judged.results for f in result.findings]
+
+
+def test_a_healthy_node_has_no_finding():
+    assert verdict_and_codes(reports.healthy()) == ("pass", [])
+
+
+def test_a_mismatch_fails_its_device_alone_and_gives_the_evidence():
+    report = reports.healthy()
+    reports.add_mismatches(report.results[3], 1)
+    judged = judge(report)
+    assert [result.status for result in judged.results] == [*["pass"] * 3, "fail", *["pass"] * 4]
+    (finding,) = judged.results[3].findings
+    for fact in ("test 2", "0x100000040", "actual 0x0000000000000008", "re-read", "flipped bit 3"):
+        assert fact in finding.message
+    assert "0000:13:00.0" in finding.action
+    assert judged.exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("plan", "evidence", "expected"),
+    [
+        ({}, {"region_bytes": 0, "covered": False}, ("incomplete", ["memory.untested"])),
+        ({}, {"covered": False}, ("incomplete", ["memory.untested"])),
+        ({}, {"region_bytes": 39 * GIB}, ("warn", ["memory.partial"])),
+        ({"size": Size(bytes=79 * GIB)}, {"region_bytes": GIB}, ("incomplete", ["memory.short"])),
+        ({"size": Size(bytes=GIB)}, {"region_bytes": GIB, "wanted_bytes": GIB}, ("pass", [])),
+        ({"max_bytes": 100 * MIB}, {"region_bytes": 100 * MIB}, ("pass", ["memory.cached"])),
+        ({"tests": (1, 2, 6), "budget_s": 3}, {}, ("pass", ["memory.left_out"])),
+    ],
+)
+def test_coverage(plan, evidence, expected):
+    report = reports.healthy(1)
+    (result,) = report.results
+    result.plan, result.evidence = (
+        replace(result.plan, **plan),
+        replace(result.evidence, **evidence),
+    )
+    assert verdict_and_codes(report) == expected
+
+
+def test_words_that_no_kernel_verified_never_pass():
+    report = reports.healthy()
+    report.results[0].evidence.tests[0].words_verified -= 1
+    assert verdict_and_codes(report) == ("incomplete", ["memory.unverified"])
+
+
+def test_a_fault_outranks_an_incomplete_test():
+    report = reports.healthy()
+    report.results[0].finished = False
+    assert verdict_and_codes(report) == ("incomplete", ["run.unfinished"])
+    reports.add_mismatches(report.results[0], 1)
+    assert judge(report).verdict == "fail"
+
+
+def test_a_worker_that_cannot_be_killed_is_named():
+    report = reports.healthy(1)
+    report.results[0].trouble = Trouble(kind="stalled", detail="silence", stuck_pid=4711)
+    assert verdict_and_codes(report) == ("incomplete", ["worker.stalled", "worker.stuck"])
+    assert "4711" in judge(report).results[0].findings[1].message
+
+
+@pytest.mark.parametrize(
+    ("counter", "before", "after", "expected"),
+    [
+        ("ecc_uncorrected", 0, 1, ("fail", ["ecc.uncorrected"])),
+        ("ecc_corrected", 5, 6, ("warn", ["ecc.history"])),
+        ("remapped_rows", 0, 1, ("warn", ["ecc.history"])),
+        ("ecc_corrected", 5, 5, ("pass", [])),
+        ("ecc_uncorrected", None, 3, ("pass", [])),
+    ],
+)
+def test_ecc_counters_count_when_they_rise(counter, before, after, expected):
+    report = reports.healthy()
+    report.readings = [
+        Reading(source=report.devices[2].uuid, when=when, **{counter: count})
+        for when, count in (("before", before), ("after", after))
+    ]
+    assert verdict_and_codes(report) == expected
+    report.strict = True
+    assert judge(report).verdict == ("pass" if expected[0] == "pass" else "fail")
+
+
+def test_an_ecc_error_that_kills_the_worker_fails_the_node():
+    report = reports.healthy(1)
+    report.results[0].trouble = Trouble(kind="error", detail="ECC_UNCORRECTABLE", bad_memory=True)
+    assert verdict_and_codes(report) == ("fail", ["ecc.uncorrected", "device.error"])
+
+
+@pytest.mark.parametrize(("ours", "verdict"), [(True, "incomplete"), (False, "pass")])
+def test_an_unusable_gpu_counts_only_if_it_is_ours(ours, verdict):
+    report = reports.healthy()
+    gpu = Unusable(device="0000:99:00.0", reason="unseen", ours=ours)
+    report.results.append(Result(check="devices", device=gpu.device, evidence=gpu, finished=True))
+    assert verdict_and_codes(report) == (verdict, ["gpu.unseen"])
+    report.results = report.results[-1:]
+    assert judge(report).verdict == "incomplete"
+
+
+def test_a_stored_report_is_judged_the_same_again():
+    report = reports.healthy()
+    reports.add_mismatches(report.results[1], 100)
+    judged = judge(report)
+    assert judge(msgspec.json.decode(to_json(judged), type=Report)) == judged
