@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: run test lint gpu-extra
+
+# Flags go in ARGS, as in: make run ARGS="--level quick"
+run: gpu-extra
+	$(BIN)/nodeproof check $(ARGS)
+
+test: $(VENV)/dev.stamp gpu-extra
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The extra that this machine's driver needs, if it has an NVIDIA GPU.
+gpu-extra: $(VENV)/base.stamp
+	@extra=$$($(BIN)/python -m nodeproof.system.nvidia) && \
+	if [ -n "$$extra" ] && [ ! -e $(VENV)/$$extra.stamp ]; then \
+		$(INSTALL) ".[$$extra]" && touch $(VENV)/$$extra.stamp; \
+	fi
+
+$(VENV)/base.stamp: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) .
+	rm -f $(VENV)/*.stamp
+	touch $@
+
+# NVRTC needs no GPU, so the tests compile the CUDA kernels on any machine.
+$(VENV)/dev.stamp: $(VENV)/base.stamp
+	extra=$$($(BIN)/python -m nodeproof.system.nvidia) && $(INSTALL) ".[dev,$${extra:-cuda13}]"
+	touch $@

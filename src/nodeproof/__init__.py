@@ -1,0 +1,39 @@
+"""Tells you, with evidence, whether a GPU or CPU node is fit for work.
+
+The names in `__all__` are the public API. All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nodeproof.model.errors import UsageError
+from nodeproof.model.version import VERSION as __version__  # noqa: N811
+
+if TYPE_CHECKING:
+    from nodeproof.api import check, load, memtest
+    from nodeproof.model.report import Finding, Measurement, Report, Result
+
+__all__ = [
+    "Finding",
+    "Measurement",
+    "Report",
+    "Result",
+    "UsageError",
+    "__version__",
+    "check",
+    "load",
+    "memtest",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `nodeproof --help` and the workers start quickly.
+    if name not in __all__:
+        raise AttributeError(f"module 'nodeproof' has no attribute {name!r}")
+    return getattr(
+        import_module("nodeproof.api" if name.islower() else "nodeproof.model.report"), name
+    )
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

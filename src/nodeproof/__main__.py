@@ -1,0 +1,3 @@
+from nodeproof.cli.main import main
+
+main()

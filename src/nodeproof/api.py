@@ -1,0 +1,61 @@
+"""The commands as functions. Each argument takes what its flag takes, or a plain number or list."""
+
+import os
+from collections.abc import Iterable
+
+from nodeproof.checks.memtest.request import parse_plan
+from nodeproof.model.files import load_report
+from nodeproof.model.report import Report
+from nodeproof.runner import commands
+from nodeproof.runner.options import Options
+
+Names = str | Iterable[str]
+Duration = str | float
+
+
+def check(
+    *,
+    level: str = "standard",
+    only: Names | None = None,
+    skip: Names | None = None,
+    duration: Duration | None = None,
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Runs every check at one level, as `nodeproof check` does. Bad input raises `UsageError`."""
+    options = Options.parse(device, seed, timeout, strict)
+    return commands.check(options, level=level, only=only, skip=skip, duration=duration)
+
+
+def memtest(
+    *,
+    size: str | int | None = None,
+    tests: str | int | Iterable[int] | None = None,
+    passes: int | None = None,
+    iterations: int = 100,
+    duration: Duration | None = None,
+    fade_wait: Duration = "90m",
+    stop_on_error: bool = False,
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Tests memory, as `nodeproof memtest` does. Bad input raises `UsageError`."""
+    plan = parse_plan(
+        size=size,
+        tests=tests,
+        passes=passes,
+        iterations=iterations,
+        duration=duration,
+        fade_wait=fade_wait,
+        stop_on_error=stop_on_error,
+    )
+    return commands.memtest(Options.parse(device, seed, timeout, strict), plan)
+
+
+def load(path: str | os.PathLike[str]) -> Report:
+    """Reads a report that `--json` wrote. Anything else raises `UsageError`."""
+    return load_report(path)

@@ -1,0 +1,30 @@
+"""The flags that commands share. Values stay text here, for the parsers of the Python API."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Device = Annotated[
+    list[str] | None,
+    option(
+        "--device",
+        "NAME",
+        "host, host:N, cuda, cuda:N; repeated or comma-separated. "
+        "Default: NODEPROOF_DEVICES, or else every GPU.",
+    ),
+]
+Json = Annotated[
+    str | None,
+    option("--json", "FILE", "Write JSON here; - is stdout, {host} becomes the host's name."),
+]
+Seed = Annotated[str | None, option("--seed", "N", "Repeat the data of the run with this seed.")]
+Timeout = Annotated[
+    str, option("--timeout", "DURATION", "The longest a worker may make no progress. Default: 60s.")
+]
+Quiet = Annotated[bool, option("--quiet", None, "Print one line: verdict, code, device.")]
+Strict = Annotated[bool, option("--strict", None, "Let a warning fail the node.")]

@@ -1,0 +1,145 @@
+"""The `nodeproof` command. Commands import what they need, so that --help stays quick."""
+
+import io
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from nodeproof.cli import flags
+from nodeproof.cli.flags import option
+from nodeproof.model.errors import UsageError
+from nodeproof.model.version import VERSION
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def nodeproof(
+    context: typer.Context,
+    version: Annotated[bool, option("--version", None, "Print the version.")] = False,
+) -> None:
+    """Tells you, with evidence, whether a GPU or CPU node is fit for work.
+
+    Exit codes: 0 pass or warn, 1 fail, 2 bad usage, 3 incomplete.
+    """
+    if version:
+        print(f"nodeproof {VERSION}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        raise UsageError("no command given; try 'nodeproof check', or 'nodeproof --help'")
+
+
+@app.command()
+def check(
+    level: Annotated[
+        str, option("--level", "LEVEL", "quick (10 s), standard (a minute; default) or burn-in.")
+    ] = "standard",
+    only: Annotated[list[str] | None, option("--only", "CHECKS", "Run only these checks.")] = None,
+    skip: Annotated[list[str] | None, option("--skip", "CHECKS", "Leave these checks out.")] = None,
+    duration: Annotated[
+        str | None, option("--duration", "DURATION", "How long burn-in lasts. Default: 1h.")
+    ] = None,
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Test the host and every GPU, and give one verdict."""
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    run = partial(commands.check, level=level, only=only, skip=skip, duration=duration)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
+def memtest(
+    size: Annotated[
+        str | None,
+        option(
+            "--size",
+            "SIZE",
+            "For each device: 256MiB, 2G, 2GB, or 90% of what is free. Default: all of a GPU; "
+            "a quarter of the host's free memory, at most 4GiB.",
+        ),
+    ] = None,
+    tests: Annotated[
+        list[str] | None,
+        option("--tests", "LIST", "As 2,4 or 0-8. Default: 0-8,10,11; 9 is the slow bit fade."),
+    ] = None,
+    passes: Annotated[
+        str | None, option("--passes", "N", "Rounds of the tests. Default: 1, or until --duration.")
+    ] = None,
+    iterations: Annotated[
+        str, option("--iterations", "N", "Test 0's probes and test 10's inversions. Default: 100.")
+    ] = "100",
+    duration: Annotated[
+        str | None,
+        option("--duration", "DURATION", "Repeat the tests for this long: 30s, 90m, 2h."),
+    ] = None,
+    fade_wait: Annotated[
+        str, option("--fade-wait", "DURATION", "Each of test 9's two waits. Default: 90m.")
+    ] = "90m",
+    stop_on_error: Annotated[
+        bool, option("--stop-on-error", None, "Stop all devices at the first mismatch.")
+    ] = False,
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Test the memory of every GPU, or else the host's."""
+    from nodeproof.checks.memtest.request import parse_plan
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    plan = parse_plan(
+        size=size,
+        tests=tests,
+        passes=passes,
+        iterations=iterations,
+        duration=duration,
+        fade_wait=fade_wait,
+        stop_on_error=stop_on_error,
+    )
+    run = partial(commands.memtest, plan=plan)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
+def devices(json: flags.Json = None, timeout: flags.Timeout = "60s") -> int:
+    """List what is here, and why anything cannot be used."""
+    from nodeproof.cli.running import list_devices
+    from nodeproof.runner.options import Options
+
+    return list_devices(Options.parse("host", None, timeout), json)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Typer takes its errors from click or from a copy of click, depending on its version.
+    refusal = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ == "ClickException")
+    try:
+        code = app(prog_name="nodeproof", standalone_mode=False)
+    except Exception as error:
+        if not isinstance(error, (UsageError, refusal)):
+            raise
+        message = getattr(error, "format_message", error.__str__)()
+        print("nodeproof:", *message.split(), file=sys.stderr)
+        code = 2
+    # Typer answers 130 to a Ctrl-C that came before a run could start.
+    sys.exit(3 if code == 130 else code)

@@ -1,0 +1,1 @@
+"""Runs checks in worker processes and gathers their results into a report."""

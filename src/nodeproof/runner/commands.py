@@ -1,0 +1,46 @@
+"""The commands that test, as both the command line and the Python API run them."""
+
+from collections.abc import Sequence
+
+from nodeproof import checks
+from nodeproof.checks.memtest import request as memtest_request
+from nodeproof.model.errors import UsageError
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.levels import parse_level
+from nodeproof.model.memtest import MemtestPlan
+from nodeproof.model.messages import Job
+from nodeproof.model.quantities import split_list
+from nodeproof.model.report import Report
+from nodeproof.runner import session
+from nodeproof.runner.options import Options
+
+
+def _check_names(value: object, flag: str) -> list[str]:
+    names = split_list(value)
+    for name in names or [""]:
+        if name not in checks.CHECKS:
+            raise UsageError(f"{flag} {name!r} is unknown; choose from {', '.join(checks.CHECKS)}")
+    return names
+
+
+def check(
+    options: Options, *, level: object, only: object, skip: object, duration: object
+) -> Report:
+    depth = parse_level(level, duration)
+    wanted = checks.CHECKS if only is None else _check_names(only, "--only")
+    skipped = [] if skip is None else _check_names(skip, "--skip")
+    names = [name for name in checks.CHECKS if name in wanted and name not in skipped]
+    if not names:
+        raise UsageError("--skip leaves no check to run")
+
+    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+        return [checks.level_jobs(name, depth, devices, options.seed) for name in names]
+
+    return session.run("check", planner, options, host_beside_gpus=True, level=depth.name)
+
+
+def memtest(options: Options, plan: MemtestPlan) -> Report:
+    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+        return [memtest_request.jobs_for(plan, devices, options.seed)]
+
+    return session.run("memtest", planner, options, host_beside_gpus=False)

@@ -1,0 +1,33 @@
+"""What every command is told."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+from nodeproof.devices.selection import parse_names
+from nodeproof.model.messages import Event, Job
+from nodeproof.model.quantities import parse_count, parse_duration
+from nodeproof.runner.supervisor import Stop
+
+Observer = Callable[[Job, Event], None]
+
+
+@dataclass(frozen=True)
+class Options:
+    device_names: list[str]
+    seed: int
+    timeout_s: float
+    strict: bool
+    stop: Stop = field(default_factory=Stop)
+    observe: Observer = lambda job, event: None
+
+    @classmethod
+    def parse(cls, device: object, seed: object, timeout: object, strict: bool = False) -> Self:
+        return cls(
+            parse_names(device),
+            # A drawn seed is short enough to type, and for any JSON reader to keep exact.
+            secrets.randbits(32) if seed is None else parse_count(seed, "--seed", 0, 2**64 - 1),
+            parse_duration(timeout, "--timeout"),
+            strict,
+        )

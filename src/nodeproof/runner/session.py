@@ -1,0 +1,89 @@
+"""One run, from finding the devices to the judged report."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+from nodeproof.devices import selection
+from nodeproof.judge import judge
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.memtest import MemtestEvidence
+from nodeproof.model.messages import Event, Job, Task, Update
+from nodeproof.model.report import Report, Result, Trouble
+from nodeproof.model.version import VERSION
+from nodeproof.runner.options import Options
+from nodeproof.runner.supervisor import supervise
+from nodeproof.runner.survey import look
+from nodeproof.system import cpus
+
+# Stages run one after another, and the jobs of one stage at once.
+Planner = Callable[[Sequence[DeviceInfo]], list[list[Job]]]
+
+
+def _halts_others(job: Job, result: Result) -> bool:
+    found = isinstance(result.evidence, MemtestEvidence) and result.evidence.mismatches > 0
+    return found and result.finished and job.plan.stop_on_error
+
+
+def _run_stage(jobs: Sequence[Job], options: Options) -> list[Result]:
+    results = {
+        job.devices[0].name: Result(check=job.check, device=job.devices[0].name, plan=job.plan)
+        for job in jobs
+    }
+
+    def on_event(task: Task, event: Event) -> None:
+        assert isinstance(task, Job)
+        if isinstance(event, Update):
+            results[event.result.device] = event.result
+            if _halts_others(task, event.result) and not options.stop.cause:
+                detail = f"stopped at the first mismatch, on {event.result.device}"
+                options.stop.cause = Trouble(kind="halted", detail=detail)
+        options.observe(task, event)
+
+    troubles = supervise(jobs, on_event, options.timeout_s, options.stop)
+    for job, trouble in zip(jobs, troubles, strict=True):
+        result = results[job.devices[0].name]
+        # Being told to stop while tidying up takes nothing from a finished test.
+        stopped = trouble and trouble.kind in ("interrupted", "halted") and not trouble.stuck_pid
+        result.trouble = None if result.finished and stopped else trouble
+    return list(results.values())
+
+
+def run(
+    command: str,
+    planner: Planner,
+    options: Options,
+    *,
+    host_beside_gpus: bool,
+    level: str | None = None,
+) -> Report:
+    started, clock = datetime.now(UTC), time.monotonic()
+    surveyed, readings = look(selection.backends_to_survey(options.device_names), "before", options)
+    chosen = selection.select(options.device_names, surveyed, host_beside_gpus=host_beside_gpus)
+    results = [result for jobs in planner(chosen.devices) for result in _run_stage(jobs, options)]
+    results += [
+        Result(check="devices", device=gpu.device, evidence=gpu, finished=True)
+        for gpu in chosen.unusable
+    ]
+    # The counters matter most when a worker has died. After a signal, though, we must not linger.
+    interrupted = options.stop.cause is not None and options.stop.cause.kind == "interrupted"
+    if not interrupted:
+        options.stop.cause = None
+    readings += look([], "after", options)[1]
+    sources = {device.uuid or device.backend for device in chosen.devices}
+    return judge(
+        Report(
+            verdict="incomplete",
+            host=cpus.describe_host(),
+            command=command,
+            level=level,
+            version=VERSION,
+            started=started.isoformat(timespec="milliseconds"),
+            duration_s=round(time.monotonic() - clock, 3),
+            seed=options.seed,
+            strict=options.strict,
+            devices=chosen.devices,
+            readings=[reading for reading in readings if reading.source in sources],
+            results=results,
+        )
+    )

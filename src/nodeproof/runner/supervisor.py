@@ -1,0 +1,180 @@
+"""Runs tasks at once, each in a worker, and outlives whatever happens to the workers."""
+
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from nodeproof.devices import environment_for
+from nodeproof.model.messages import Ended, Event, Job, Progress, Task
+from nodeproof.model.quantities import format_duration
+from nodeproof.model.report import Trouble
+
+_POLL_S = 0.05
+# How long a worker has to die. One that is stuck in a driver never will.
+_GRACE_S = 5.0
+_OUTPUT_TAIL_BYTES = 2000
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+@dataclass
+class Stop:
+    """Once this has a cause, all workers are ended. A signal handler may set it."""
+
+    cause: Trouble | None = None
+
+
+def _environment(task: Task) -> dict[str, str]:
+    own = {
+        # The worker imports what the parent would, however the parent found it.
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        # numpy would start a spinning thread on each core.
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    return {**os.environ, **own, **environment_for(task.devices if isinstance(task, Job) else ())}
+
+
+class _Worker:
+    def __init__(self, task: Task, on_event: Callable[[Task, Event], None]) -> None:
+        self.task, self._on_event = task, on_event
+        self.trouble: Trouble | None = None
+        self.ended = False
+        self.silent_s = 0.0
+        self._stage = "starting"
+        self._unread = self._output = b""
+        self.events, events_end = os.pipe()
+        self.output, output_end = os.pipe()
+        module = ["-P", "-m", "nodeproof.runner.worker"]
+        try:
+            # In a session of its own, so that Ctrl-C reaches only the parent.
+            self.process = subprocess.Popen(
+                [sys.executable, *module, str(events_end), str(os.getpid())],
+                stdin=subprocess.PIPE,
+                stdout=output_end,
+                stderr=output_end,
+                pass_fds=[events_end],
+                env=_environment(task),
+                start_new_session=True,
+            )
+        except OSError:
+            self._close_pipes()
+            raise
+        finally:
+            os.close(events_end)
+            os.close(output_end)
+        os.set_blocking(self.events, False)
+        os.set_blocking(self.output, False)
+        assert self.process.stdin
+        with suppress(BrokenPipeError), self.process.stdin as stdin:
+            stdin.write(msgspec.json.encode(task))
+
+    def _close_pipes(self) -> None:
+        os.close(self.events)
+        os.close(self.output)
+
+    def read(self) -> None:
+        with suppress(BlockingIOError):
+            self._output = (self._output + os.read(self.output, 2**20))[-_OUTPUT_TAIL_BYTES:]
+        with suppress(BlockingIOError):
+            *lines, self._unread = (self._unread + os.read(self.events, 2**20)).split(b"\n")
+            for line in lines:
+                self._handle(_decode_event(line))
+
+    def _handle(self, event: Event) -> None:
+        self.silent_s = 0.0
+        if isinstance(event, Progress):
+            self._stage = event.stage
+        if isinstance(event, Ended):
+            self.end(event.trouble)
+        else:
+            self._on_event(self.task, event)
+
+    def end(self, trouble: Trouble | None) -> None:
+        if not self.ended:
+            self.ended = True
+            self.trouble = trouble and replace(trouble, stage=self._stage)
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self._on_event(self.task, Ended(self.trouble))
+
+    def death(self) -> Trouble:
+        status = self.process.returncode
+        how = f"exited with status {status}"
+        if status < 0:
+            how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        words = self._output.decode(errors="replace").strip().rpartition("\n")[2]
+        return Trouble(kind="crashed", detail=f"the worker {how}" + (words and f": {words}"))
+
+    def bury(self, deadline: float) -> None:
+        try:
+            self.process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            unending = Trouble(kind="stalled", detail="the worker finished, but cannot exit")
+            self.trouble = replace(self.trouble or unending, stuck_pid=self.process.pid)
+        try:
+            # What it said just before the end may be evidence.
+            self.read()
+        finally:
+            self._close_pipes()
+
+
+def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
+    stalled = Trouble(
+        kind="stalled", detail=f"the worker made no progress for {format_duration(timeout_s)}"
+    )
+    with selectors.PollSelector() as selector:
+        for worker in workers:
+            selector.register(worker.events, selectors.EVENT_READ)
+            selector.register(worker.output, selectors.EVENT_READ)
+        last = time.monotonic()
+        while running := [worker for worker in workers if not worker.ended]:
+            selector.select(_POLL_S)
+            # Time in which we were suspended too, as by `scontrol suspend`, is no stall.
+            now = time.monotonic()
+            waited_s, last = min(now - last, 1.0), now
+            for worker in running:
+                worker.silent_s += waited_s
+                dead = worker.process.poll() is not None
+                worker.read()
+                if stop.cause:
+                    worker.end(stop.cause)
+                elif dead:
+                    worker.end(worker.death())
+                elif worker.silent_s > timeout_s:
+                    worker.end(stalled)
+                if worker.ended:
+                    selector.unregister(worker.events)
+                    selector.unregister(worker.output)
+
+
+def supervise(
+    tasks: Sequence[Task], on_event: Callable[[Task, Event], None], timeout_s: float, stop: Stop
+) -> list[Trouble | None]:
+    """For each task, what kept it from its end, if anything did."""
+    outcomes: list[_Worker | Trouble] = []
+    workers: list[_Worker] = []
+    try:
+        for task in tasks:
+            try:
+                outcomes.append(stop.cause or _Worker(task, on_event))
+            except OSError as error:
+                detail = f"no worker could be started: {error.strerror}"
+                outcomes.append(Trouble(kind="crashed", detail=detail))
+            if isinstance(outcomes[-1], _Worker):
+                workers.append(outcomes[-1])
+        _watch(workers, timeout_s, stop)
+    finally:
+        for worker in workers:
+            worker.end(Trouble(kind="interrupted", detail="the caller gave up"))
+        deadline = time.monotonic() + _GRACE_S
+        for worker in workers:
+            worker.bury(deadline)
+    return [outcome.trouble if isinstance(outcome, _Worker) else outcome for outcome in outcomes]

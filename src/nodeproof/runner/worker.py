@@ -1,0 +1,96 @@
+"""A worker process: reads one task on stdin, and writes events to its own pipe.
+
+Run as `python -m nodeproof.runner.worker PIPE_FD PARENT_PID`.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from nodeproof import checks, devices
+from nodeproof.model.errors import DeviceError
+from nodeproof.model.messages import (
+    Ended,
+    Event,
+    Found,
+    Progress,
+    Send,
+    Sense,
+    Sensed,
+    Survey,
+    Task,
+)
+from nodeproof.model.report import Trouble
+
+_PR_SET_PDEATHSIG = 1
+_PROGRESS_INTERVAL_S = 0.05
+
+
+class _Pipe:
+    def __init__(self, descriptor: int) -> None:
+        self._file = os.fdopen(descriptor, "wb")
+        self._stage, self._sent = "", 0.0
+
+    def __call__(self, event: Event, /) -> None:
+        now = time.monotonic()
+        if isinstance(event, Progress):
+            if event.stage == self._stage and now - self._sent < _PROGRESS_INTERVAL_S:
+                return
+            self._stage, self._sent = event.stage, now
+        self._file.write(msgspec.json.encode(event) + b"\n")
+        self._file.flush()
+
+
+def _tie_to_parent(parent_pid: int) -> None:
+    """Even a parent that gets SIGKILL leaves no worker behind."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent_pid:
+        os._exit(1)
+
+
+def _perform(task: Task, send: Send) -> None:
+    if isinstance(task, Survey):
+        send(Found(devices.survey(task.backend)))
+    elif isinstance(task, Sense):
+        from nodeproof.system import nvml
+
+        send(Sensed(nvml.readings(task.when)))
+    else:
+        checks.run(task, send)
+
+
+def _trouble_from(error: Exception) -> Trouble:
+    if isinstance(error, DeviceError):
+        detail = " ".join(str(error).split())
+        return Trouble(kind="error", detail=detail, cure=error.cure, bad_memory=error.bad_memory)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(frame.filename).name}:{frame.lineno}"
+    return Trouble(kind="crashed", detail=f"the worker raised {error!r} at {where}")
+
+
+def main() -> None:
+    pipe, parent_pid = map(int, sys.argv[1:])
+    _tie_to_parent(parent_pid)
+    with suppress(OSError):  # If memory runs out, the kernel should kill us and not a user's job.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    send = _Pipe(pipe)
+    send(Progress("starting"))
+    try:
+        _perform(msgspec.json.decode(sys.stdin.buffer.read(), type=Task), send)
+    except Exception as error:
+        send(Ended(_trouble_from(error)))
+    else:
+        send(Ended())
+    # A driver's exit handlers can hang on a sick card, and the kernel cleans up anyway.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
