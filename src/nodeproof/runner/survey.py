@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from nodeproof.devices import BACKENDS, Backend, has_module, host_survey, selection
 from nodeproof.model.hardware import DeviceInfo, Inventory, Reading, Unusable
 from nodeproof.model.messages import Event, Found, Sense, Sensed, Survey, Task
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import supervise
-from nodeproof.system import cpus, edac, nvidia
+from nodeproof.system import cpus, edac, nvidia, pci
 
 
 def look(
@@ -39,11 +41,19 @@ def look(
     return surveyed, readings
 
 
+def _absent(backend: Backend, outcome: Unusable, vendors_on_bus: set[str]) -> Unusable:
+    """With no card to drive, a missing driver needs no cure."""
+    if backend.vendor and backend.vendor not in vendors_on_bus:
+        return Unusable(device=backend.name, reason=f"there is no {backend.vendor} GPU", ours=False)
+    return replace(outcome, ours=False)
+
+
 def inventory(options: Options) -> Inventory:
     surveyed, _ = look(list(BACKENDS.values()), None, options)
     gpus = selection.unusable_gpus(surveyed)
+    vendors = {gpu.vendor for gpu in pci.gpus()}
     absent = [
-        Unusable(device=name, reason=outcome.reason, cure=outcome.cure, ours=False)
+        _absent(BACKENDS[name], outcome, vendors)
         for name, outcome in surveyed.items()
         if isinstance(outcome, Unusable) and outcome not in gpus
     ]

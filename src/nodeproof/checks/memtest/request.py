@@ -18,7 +18,7 @@ from nodeproof.system import memory
 MAX_ITERATIONS = 10**6
 MAX_PASSES = 2**31 - 1
 
-_QUICK_S, _STANDARD_S, _STANDARD_WITH_GPU_S = 3.0, 10.0, 25.0
+_QUICK_S, _STANDARD_S, _STANDARD_WITH_GPU_S = 3.0, 10.0, 28.0
 
 
 def parse_plan(
