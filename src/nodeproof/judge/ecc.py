@@ -9,9 +9,15 @@ from nodeproof.model.report import Finding, Report, Result, device_of
 UNCORRECTED = Kind(
     "ecc.uncorrected",
     "fail",
+    "ECC met an error that it could not correct.",
     "Drain the node. Reset the GPU or reboot, and test again; replace the part if it recurs.",
 )
-RISING = Kind("ecc.history", "warn", "No data were lost. Replace the part if this keeps rising.")
+RISING = Kind(
+    "ecc.history",
+    "warn",
+    "ECC corrected an error, or a row was marked for remapping, during the test.",
+    "No data were lost. Replace the part if this keeps rising.",
+)
 
 
 def _rise(result: Result, report: Report, counter: str) -> int:

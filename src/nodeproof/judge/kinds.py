@@ -9,6 +9,8 @@ from nodeproof.model.report import Finding, Severity
 class Kind:
     code: str
     severity: Severity
+    # For the manual.
+    meaning: str
     action: str = ""
 
     def __call__(self, message: str, action: str = "") -> Finding:

@@ -10,16 +10,49 @@ from nodeproof.model.report import Finding, Report, Result, device_of
 
 _MAKE_ROOM = "Stop what else uses this memory, or raise the job's memory limit, and run again."
 
-MISMATCH = Kind("memory.mismatch", "fail")
-UNVERIFIED = Kind(
-    "memory.unverified", "incomplete", "Read the kernel log (dmesg), reboot, and run again."
+MISMATCH = Kind(
+    "memory.mismatch",
+    "fail",
+    "Memory did not hold what was written to it.",
+    "Drain the node, and replace the GPU or DIMM.",
 )
-UNTESTED = Kind("memory.untested", "incomplete", _MAKE_ROOM)
-SHORT = Kind("memory.short", "incomplete", f"{_MAKE_ROOM} Or ask for a smaller --size.")
-PARTIAL = Kind("memory.partial", "warn", "Stop the other processes on this GPU, and run again.")
-LEFT_OUT = Kind("memory.left_out", "info", "For these, run: nodeproof check --level burn-in")
-CACHED = Kind("memory.cached", "info", "Give a larger --size.")
-SWAPPABLE = Kind("memory.swappable", "info", "Raise ulimit -l to lock the memory under test.")
+UNVERIFIED = Kind(
+    "memory.unverified",
+    "incomplete",
+    "The kernels verified fewer words than they were given.",
+    "Read the kernel log (dmesg), reboot, and run again.",
+)
+UNTESTED = Kind("memory.untested", "incomplete", "No memory was verified.", _MAKE_ROOM)
+SHORT = Kind(
+    "memory.short",
+    "incomplete",
+    "Less than --size could be claimed.",
+    f"{_MAKE_ROOM} Or ask for a smaller --size.",
+)
+PARTIAL = Kind(
+    "memory.partial",
+    "warn",
+    "Under half of the GPU's memory could be claimed.",
+    "Stop the other processes on this GPU, and run again.",
+)
+LEFT_OUT = Kind(
+    "memory.left_out",
+    "info",
+    "Some tests did not fit in the time.",
+    "For these, run: nodeproof check --level burn-in",
+)
+CACHED = Kind(
+    "memory.cached",
+    "info",
+    "The region is under four times the last-level cache.",
+    "Give a larger --size.",
+)
+SWAPPABLE = Kind(
+    "memory.swappable",
+    "info",
+    "The memory could not be locked, and the host has swap.",
+    "Raise ulimit -l to lock the memory under test.",
+)
 
 
 def _tests(numbers: list[int]) -> str:

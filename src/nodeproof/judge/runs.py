@@ -8,21 +8,46 @@ from nodeproof.model.report import Finding, Report, Result
 
 _LOOK_AND_RETRY = "Read the kernel log (dmesg) for the cause, and run again."
 
-UNSEEN = Kind("gpu.unseen", "incomplete", _LOOK_AND_RETRY)
-NOT_OURS = Kind("gpu.unseen", "info")
-UNAVAILABLE = Kind("device.unavailable", "incomplete", _LOOK_AND_RETRY)
-UNFINISHED = Kind("run.unfinished", "incomplete", "Run again, to the end.")
-STUCK = Kind("worker.stuck", "incomplete", "Reboot the node: the process is stuck in the kernel.")
+UNSEEN = Kind(
+    "gpu.unseen",
+    "incomplete",
+    "A GPU is on the PCI bus, but no back end lists it.",
+    _LOOK_AND_RETRY,
+)
+NOT_OURS = Kind("gpu.unseen", "info", "A GPU is withheld from us, or is only a display adapter.")
+UNAVAILABLE = Kind(
+    "device.unavailable",
+    "incomplete",
+    "A device that was asked for cannot be opened.",
+    _LOOK_AND_RETRY,
+)
+UNFINISHED = Kind(
+    "run.unfinished", "incomplete", "A check did not reach its end.", "Run again, to the end."
+)
+STUCK = Kind(
+    "worker.stuck",
+    "incomplete",
+    "A worker outlived SIGKILL.",
+    "Reboot the node: the process is stuck in the kernel.",
+)
 TROUBLES = {
-    "error": Kind("device.error", "incomplete", _LOOK_AND_RETRY),
-    "crashed": Kind("worker.crashed", "incomplete", _LOOK_AND_RETRY),
+    "error": Kind("device.error", "incomplete", "A driver refused a call.", _LOOK_AND_RETRY),
+    "crashed": Kind("worker.crashed", "incomplete", "A worker died.", _LOOK_AND_RETRY),
     "stalled": Kind(
         "worker.stalled",
         "incomplete",
+        "A worker made no progress for --timeout.",
         "Read the kernel log (dmesg) for a hung device. If it is only slow, raise --timeout.",
     ),
-    "interrupted": Kind("run.interrupted", "incomplete", UNFINISHED.action),
-    "halted": Kind("run.halted", "incomplete", "Run without --stop-on-error to test it in full."),
+    "interrupted": Kind(
+        "run.interrupted", "incomplete", "A signal ended the run.", UNFINISHED.action
+    ),
+    "halted": Kind(
+        "run.halted",
+        "incomplete",
+        "A mismatch on another device stopped the run.",
+        "Run without --stop-on-error to test it in full.",
+    ),
 }
 
 
