@@ -33,5 +33,5 @@ $(VENV)/base.stamp: pyproject.toml
 
 # NVRTC needs no GPU, so the tests compile the CUDA kernels on any machine.
 $(VENV)/dev.stamp: $(VENV)/base.stamp
-	extra=$$($(BIN)/python -m nodeproof.system.nvidia) && $(INSTALL) ".[dev,$${extra:-cuda13}]"
+	extra=$$($(BIN)/python -m nodeproof.system.nvidia) && $(INSTALL) ".[dev,opencl,$${extra:-cuda13}]"
 	touch $@

@@ -14,7 +14,10 @@ from nodeproof.system import files
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-DEVICE_NAMES = ["host", pytest.param("cuda:0", marks=pytest.mark.gpu)]
+os.environ["POCL_DEVICES"] = "pthread pthread"
+
+# opencl:0 is a GPU where OpenCL has one, and PoCL elsewhere.
+DEVICE_NAMES = ["host", "opencl:0", pytest.param("cuda:0", marks=pytest.mark.gpu)]
 
 
 @cache

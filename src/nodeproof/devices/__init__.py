@@ -19,7 +19,7 @@ class Backend:
     """A GPU back end. Its module has `survey()` and `open_device(info)`."""
 
     name: str
-    # The vendor whose cards on the bus it should see.
+    # The vendor whose cards on the bus it should see, if it is one vendor's own.
     vendor: str
     # The variables that hide cards from it.
     visibility: tuple[str, ...]
@@ -46,6 +46,14 @@ BACKENDS = {
             is_installed=lambda: has_module("cuda.bindings"),
             install_cure=lambda: f"Run: pip install 'nodeproof[{nvidia.extra()}]'",
             has_device_nodes=nvidia.has_device_nodes,
+        ),
+        Backend(
+            "opencl",
+            vendor="",
+            visibility=(),
+            is_installed=lambda: has_module("pyopencl"),
+            install_cure=lambda: "Run: pip install 'nodeproof[opencl]'",
+            has_device_nodes=lambda: False,
         ),
     )
 }

@@ -1,11 +1,14 @@
 """NVIDIA GPUs, through the CUDA driver."""
 
 import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from cuda.bindings import driver
 
 from nodeproof.devices import BACKENDS, nvrtc
+from nodeproof.devices.protocol import Buffer
 from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
@@ -113,5 +116,36 @@ class Context:
         call("CtxDestroy", self._context)
 
 
-def open_device(info: DeviceInfo) -> StreamDevice:
-    return StreamDevice(info, Context(info))
+class CudaDevice(StreamDevice):
+    def __init__(self, info: DeviceInfo) -> None:
+        self._context = Context(info)
+        super().__init__(info, self._context)
+
+    @contextmanager
+    def aliases(self, size_bytes: int) -> Iterator[Sequence[Buffer]]:
+        call, gpu = self._context.call, self._context.gpu
+        if not _attribute(gpu, "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"):
+            yield ()
+            return
+        kind, access = driver.CUmemAllocationProp(), driver.CUmemAccessDesc()
+        kind.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        for location in (kind.location, access.location):
+            location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+            location.id = int(gpu)
+        least = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        size_bytes += -size_bytes % call("MemGetAllocationGranularity", kind, least)
+        physical = call("MemCreate", size_bytes, kind, 0)
+        first = int(call("MemAddressReserve", 2 * size_bytes, 0, 0, 0))
+        addresses = (first, first + size_bytes)
+        for address in addresses:
+            call("MemMap", address, size_bytes, 0, physical, 0)
+            call("MemSetAccess", address, size_bytes, [access], 1)
+        yield [Buffer(size_bytes, address) for address in addresses]
+        for address in addresses:
+            call("MemUnmap", address, size_bytes)
+        call("MemAddressFree", first, 2 * size_bytes)
+        call("MemRelease", physical)
+
+
+open_device = CudaDevice

@@ -2,10 +2,11 @@
 
 import ctypes
 import mmap
+import os
 import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 
 from nodeproof.devices.protocol import Buffer, Kernel, Launch
@@ -82,13 +83,24 @@ class HostDevice:
             mapping.madvise(mmap.MADV_HUGEPAGE)
         return self._adopt(mapping, node)
 
+    allocate_pinned = allocate
+
+    @contextmanager
+    def aliases(self, size_bytes: int) -> Iterator[Sequence[Buffer]]:
+        with os.fdopen(os.memfd_create("nodeproof"), "wb") as file:
+            file.truncate(size_bytes)
+            both = [self._adopt(mmap.mmap(file.fileno(), size_bytes), None) for _ in range(2)]
+        yield both
+        for buffer in both:
+            self.release(buffer)
+
     def _adopt(self, mapping: mmap.mmap, node: int | None) -> Buffer:
         address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
         self._team.touch(Buffer(len(mapping), address, node))
         refused = _libc.mlock(ctypes.c_void_p(address), ctypes.c_size_t(len(mapping)))
         self._mappings[address] = mapping
         self._taken_bytes[node] += len(mapping)
-        return Buffer(len(mapping), address, node, swappable=bool(refused))
+        return Buffer(len(mapping), address, node, swappable=bool(refused), host_address=address)
 
     def release(self, buffer: Buffer) -> None:
         self._mappings.pop(buffer.handle).close()

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +17,8 @@ class Buffer:
     handle: Any
     numa_node: int | None = None
     swappable: bool = False
+    # Where the CPU finds pinned memory.
+    host_address: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,12 @@ class Device(Protocol):
 
     def allocate(self, size_bytes: int) -> Buffer:
         """Memory that is really there, not only promised, or else `OutOfMemoryError`."""
+
+    def allocate_pinned(self, size_bytes: int) -> Buffer:
+        """Host memory that the device reaches directly, on the calling thread's NUMA node."""
+
+    def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
+        """Two addresses of the same physical memory, or none if the back end cannot map that."""
 
     def release(self, buffer: Buffer) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from ctypes import c_void_p
 from itertools import pairwise
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from nodeproof.model.hardware import DeviceInfo
 
 _STREAM_NON_BLOCKING = 1
 _EVENT_BLOCKING_SYNC = 1
+_HOST_PORTABLE, _HOST_MAPPED = 1, 2
 
 
 class Driver(Protocol):
@@ -53,12 +55,19 @@ class Stream:
         return [elapsed / 1000 for elapsed in milliseconds]
 
     def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+        if buffer.host_address is not None:
+            self.finish()
+            ctypes.memmove(buffer.host_address + offset, data, len(data))
+            return
         source = ctypes.create_string_buffer(data, len(data))
         target = buffer.handle + offset
         self._call("MemcpyHtoDAsync", target, ctypes.addressof(source), len(data), self.handle)
         self.finish()
 
     def read(self, buffer: Buffer, offset: int, size_bytes: int) -> bytes:
+        if buffer.host_address is not None:
+            self.finish()
+            return ctypes.string_at(buffer.host_address + offset, size_bytes)
         target = ctypes.create_string_buffer(size_bytes)
         source = buffer.handle + offset
         self._call("MemcpyDtoHAsync", ctypes.addressof(target), source, size_bytes, self.handle)
@@ -83,8 +92,19 @@ class StreamDevice:
     def allocate(self, size_bytes: int) -> Buffer:
         return Buffer(size_bytes, int(self.driver.call("MemAlloc", size_bytes)))
 
+    def allocate_pinned(self, size_bytes: int) -> Buffer:
+        address = int(self.driver.call("MemHostAlloc", size_bytes, _HOST_PORTABLE | _HOST_MAPPED))
+        handle = int(self.driver.call("MemHostGetDevicePointer", address, 0))
+        return Buffer(size_bytes, handle, host_address=address)
+
+    def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
+        return nullcontext(())
+
     def release(self, buffer: Buffer) -> None:
-        self.driver.call("MemFree", buffer.handle)
+        if buffer.host_address is None:
+            self.driver.call("MemFree", buffer.handle)
+        else:
+            self.driver.call("MemFreeHost", buffer.host_address)
 
     def build(self, program: Program) -> dict[str, Kernel]:
         module = self.driver.call("ModuleLoadData", self.driver.compile(program))

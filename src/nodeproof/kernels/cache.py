@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,17 @@ def _folder() -> Path | None:
         return platformdirs.user_cache_path("nodeproof")
     except RuntimeError:  # The user has no home.
         return None
+
+
+def private_folder(name: str) -> Path | None:
+    """A folder for a driver's own cache, that we can write and no other user can."""
+    for parent in filter(None, (_folder(), Path(tempfile.gettempdir()))):
+        folder = parent / f"nodeproof-{name}-{os.geteuid()}"
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if folder.lstat().st_uid == os.geteuid() and os.access(folder, os.W_OK):
+                return folder
+    return None
 
 
 def _digest(name: str, code: bytes) -> bytes:

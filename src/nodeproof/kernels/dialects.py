@@ -20,7 +20,25 @@ typedef ulonglong2 word;
 #define ATOMIC_MAX(place, value) atomicMax(place, value)
 """
 
-_PRELUDES = {"cuda": _CUDA}
+_OPENCL = """
+typedef uint u32;
+typedef ulong u64;
+typedef ulong2 word;
+#define U64(digits) digits##UL
+#define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
+#define INLINE
+#define OUTLINE __attribute__((noinline))
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define GROUP ((u64)get_group_id(0))
+#define THREAD ((u32)get_local_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define ATOMIC_ADD(place, value) atomic_add(place, value)
+#define ATOMIC_MAX(place, value) atomic_max(place, value)
+"""
+
+_PRELUDES = {"cuda": _CUDA, "opencl": _OPENCL}
 
 
 def c_source(program: Program, dialect: str, threads: int) -> str:
