@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 from nodeproof.devices.protocol import Device
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.system import nvidia
+from nodeproof.system import amd, nvidia
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,19 @@ BACKENDS = {
             is_installed=lambda: has_module("cuda.bindings"),
             install_cure=lambda: f"Run: pip install 'nodeproof[{nvidia.extra()}]'",
             has_device_nodes=nvidia.has_device_nodes,
+        ),
+        Backend(
+            "hip",
+            vendor="AMD",
+            visibility=(
+                "ROCR_VISIBLE_DEVICES",
+                "HIP_VISIBLE_DEVICES",
+                "CUDA_VISIBLE_DEVICES",
+                "GPU_DEVICE_ORDINAL",
+            ),
+            is_installed=lambda: bool(amd.runtimes()),
+            install_cure=lambda: amd.INSTALL_CURE,
+            has_device_nodes=amd.has_device_nodes,
         ),
         Backend(
             "opencl",

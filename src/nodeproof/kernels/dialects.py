@@ -20,6 +20,29 @@ typedef ulonglong2 word;
 #define ATOMIC_MAX(place, value) atomicMax(place, value)
 """
 
+# Only what clang itself knows, so that it builds with ROCm's headers and without.
+_HIP = r"""
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef u64 word __attribute__((ext_vector_type(2)));
+#define U64(digits) digits##ULL
+#define KERNEL extern "C" __attribute__((global, amdgpu_flat_work_group_size(THREADS, THREADS)))
+#define INLINE static inline __attribute__((device, always_inline))
+#define OUTLINE static __attribute__((device, noinline))
+#define GLOBAL
+#define LOCAL
+#define SHARED __attribute__((shared))
+#define GROUP ((u64)__builtin_amdgcn_workgroup_id_x())
+#define THREAD ((u32)__builtin_amdgcn_workitem_id_x())
+#define BARRIER() (__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"), \
+                   __builtin_amdgcn_s_barrier(), \
+                   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup"))
+#define ATOMIC_ADD(place, value) \
+    __hip_atomic_fetch_add(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)
+#define ATOMIC_MAX(place, value) \
+    __hip_atomic_fetch_max(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)
+"""
+
 _OPENCL = """
 typedef uint u32;
 typedef ulong u64;
@@ -38,7 +61,7 @@ typedef ulong2 word;
 #define ATOMIC_MAX(place, value) atomic_max(place, value)
 """
 
-_PRELUDES = {"cuda": _CUDA, "opencl": _OPENCL}
+_PRELUDES = {"cuda": _CUDA, "hip": _HIP, "opencl": _OPENCL}
 
 
 def c_source(program: Program, dialect: str, threads: int) -> str:

@@ -1,0 +1,18 @@
+"""The programs that every compiler must build. A check adds its own here."""
+
+from nodeproof.checks.memtest.catalogue import TESTS, Setup
+from nodeproof.checks.memtest.programs import family_of, program_for
+from nodeproof.kernels.program import Program
+
+
+def _memtest() -> dict[str, Program]:
+    steps = (step for test in TESTS for sweep in test.sweeps(Setup(1, 4)) for step in sweep.steps)
+    programs = {}
+    for family in dict.fromkeys(map(family_of, steps)):
+        name = getattr(family.formula, "__name__", "move") + ("-sparse" if family.sparse else "")
+        programs[f"memtest-{name}"] = program_for(family)
+    return programs
+
+
+def every_program() -> dict[str, Program]:
+    return _memtest()
