@@ -81,3 +81,17 @@ def codes(report):
 
 def measured(result, name):
     return [entry for entry in result["measurements"] if entry["name"] == name]
+
+
+def flip_before_each_verify(device):
+    """Code for `patched`: on this device alone, bit 3 at offset 0x100040 will not stay put."""
+    return f"""
+        import nodeproof.checks.memtest.sweeper as sweeper
+        run = sweeper.Sweeper.run
+        def damaged(self, sweep, chunks, *rest):
+            if self.device.info.name == {device!r} and sweep.verifies:
+                (byte,) = self.queue.read(chunks[0], 0x100040, 1)
+                self.queue.write(chunks[0], 0x100040, bytes([byte ^ 8]))
+            return run(self, sweep, chunks, *rest)
+        sweeper.Sweeper.run = damaged
+    """

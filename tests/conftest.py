@@ -80,3 +80,12 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"only gpu tests may skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def pocl_pair():
+    """Two real devices on any machine."""
+    names = [info.name for info in devices.survey("opencl") if not info.is_gpu]
+    if len(names) < 2:
+        pytest.skip("PoCL is not installed")
+    return names[:2]

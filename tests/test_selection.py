@@ -103,3 +103,16 @@ def test_a_worker_sees_only_its_own_card(machine, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-abc")
     assert environment_for([SECOND]) == {"CUDA_VISIBLE_DEVICES": "GPU-abc"}
     assert environment_for([HOST]) == {}
+
+
+def test_a_card_that_two_back_ends_see_is_tested_once(two_cards):
+    twin, other = gpu("opencl:0", SECOND.pci_address), gpu("opencl:1", "0000:af:00.0")
+    both = {"cuda": [FIRST, SECOND], "opencl": [twin, other]}
+    assert choose([], **both) == (["cuda:0", "cuda:1", "opencl:1", "host"], [])
+    assert choose(["opencl:0", "cuda:1"], **both) == (["cuda:1"], [("opencl:0", False)])
+    assert choose(["opencl:0"], **both) == (["opencl:0"], [])
+
+
+def test_opencl_stands_in_for_a_missing_native_back_end(two_cards):
+    seen = [gpu("opencl:0", FIRST.pci_address), gpu("opencl:1", SECOND.pci_address)]
+    assert choose([], BROKEN, opencl=seen) == (["opencl:0", "opencl:1", "host"], [])

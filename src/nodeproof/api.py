@@ -38,6 +38,7 @@ def memtest(
     duration: Duration | None = None,
     fade_wait: Duration = "90m",
     stop_on_error: bool = False,
+    inject: int = 0,
     device: Names | None = None,
     seed: int | None = None,
     timeout: Duration = 60,
@@ -52,8 +53,16 @@ def memtest(
         duration=duration,
         fade_wait=fade_wait,
         stop_on_error=stop_on_error,
+        inject=inject,
     )
     return commands.memtest(Options.parse(device, seed, timeout, strict), plan)
+
+
+def selftest(
+    *, device: Names | None = None, seed: int | None = None, timeout: Duration = 60
+) -> Report:
+    """Plants faults and sees them caught, as `nodeproof selftest` does."""
+    return commands.selftest(Options.parse(device, seed, timeout))
 
 
 def load(path: str | os.PathLike[str]) -> Report:

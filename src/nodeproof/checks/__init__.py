@@ -22,4 +22,5 @@ def level_jobs(check: str, level: Level, devices: Sequence[DeviceInfo], seed: in
 
 
 def run(job: Job, send: Send) -> None:
-    import_module(f"nodeproof.checks.{job.check}.job").run(job, send)
+    module = "memtest.selftest" if job.check == "selftest" else f"{job.check}.job"
+    import_module(f"nodeproof.checks.{module}").run(job, send)

@@ -14,7 +14,7 @@ Device = Annotated[
     option(
         "--device",
         "NAME",
-        "host, host:N, cuda, cuda:N; repeated or comma-separated. "
+        "host, cuda, hip, opencl, or one such as cuda:0; repeated or comma-separated. "
         "Default: NODEPROOF_DEVICES, or else every GPU.",
     ),
 ]

@@ -93,6 +93,9 @@ def memtest(
     stop_on_error: Annotated[
         bool, option("--stop-on-error", None, "Stop all devices at the first mismatch.")
     ] = False,
+    inject: Annotated[
+        str | None, option("--inject", "N", "Flip N bits on each device, to rehearse an alert.")
+    ] = None,
     device: flags.Device = None,
     json: flags.Json = None,
     seed: flags.Seed = None,
@@ -114,9 +117,26 @@ def memtest(
         duration=duration,
         fade_wait=fade_wait,
         stop_on_error=stop_on_error,
+        inject=inject,
     )
     run = partial(commands.memtest, plan=plan)
     return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
+def selftest(
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+) -> int:
+    """Plant faults in real memory, and show which tests catch them."""
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    return run_and_report(commands.selftest, Options.parse(device, seed, timeout), json, quiet)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from nodeproof.devices.opencl_api import cl, translated
-from nodeproof.devices.opencl_survey import find, optional, survey
+from nodeproof.devices.opencl_survey import find, optional, survey, uses_host_memory
 from nodeproof.devices.protocol import Buffer, Kernel, Launch
 from nodeproof.kernels.dialects import c_source
 from nodeproof.kernels.program import Program
@@ -89,7 +89,7 @@ class OpenClDevice:
         return Buffer(size_bytes, handle)
 
     def allocate_pinned(self, size_bytes: int) -> Buffer:
-        if not self.info.shares_host_memory:
+        if not uses_host_memory(self._device):
             cure = "Use the card's own back end, cuda or hip."
             raise DeviceError("OpenCL moves host memory to the GPU before a kernel", cure=cure)
         return self.allocate(size_bytes)

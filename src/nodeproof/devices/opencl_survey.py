@@ -1,14 +1,16 @@
 """The devices of every OpenCL platform, GPUs first."""
 
+import struct
 import uuid
 from typing import Any
 
-from nodeproof.devices.opencl_api import cl, translated
+from nodeproof.devices.opencl_api import cl, raw_info, translated
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
 
 _NVIDIA = 0x10DE
 _NO_PLATFORM = -1001
+_UUID_KHR, _PCI_BUS_INFO_KHR = 0x106A, 0x410F
 
 
 def _is_gpu(device: Any) -> bool:
@@ -36,25 +38,29 @@ def optional(device: Any, name: str) -> Any:
         return None
 
 
+def uses_host_memory(device: Any) -> bool:
+    return not _is_gpu(device) or bool(optional(device, "host_unified_memory"))
+
+
 def _pci_address(device: Any) -> str | None:
     extensions = device.extensions.split()
-    if "cl_khr_pci_bus_info" in extensions and (at := optional(device, "pci_bus_info_khr")):
-        return f"{at.pci_domain:04x}:{at.pci_bus:02x}:{at.pci_device:02x}.{at.pci_function}"
+    if "cl_khr_pci_bus_info" in extensions and (raw := raw_info(device, _PCI_BUS_INFO_KHR, 16)):
+        return "{:04x}:{:02x}:{:02x}.{}".format(*struct.unpack("=4I", raw))
     if "cl_nv_device_attribute_query" in extensions:
         domain, bus, slot = (optional(device, f"pci_{n}_id_nv") for n in ("domain", "bus", "slot"))
         if bus is not None and slot is not None:
-            return f"{domain or 0:04x}:{bus:02x}:{slot:02x}.0"
+            return f"{domain or 0:04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
     if "cl_amd_device_attribute_query" in extensions and (at := optional(device, "topology_amd")):
         return f"0000:{at.bus & 0xFF:02x}:{at.device:02x}.{at.function}"
     return None
 
 
 def _uuid(device: Any) -> str | None:
-    raw = "cl_khr_device_uuid" in device.extensions.split() and optional(device, "uuid_khr")
+    raw = "cl_khr_device_uuid" in device.extensions.split() and raw_info(device, _UUID_KHR, 16)
     if not raw or not _is_gpu(device):
         return None
     # Spelt as NVML spells it, so that its ECC counters are matched to this device.
-    return ("GPU-" if device.vendor_id == _NVIDIA else "") + str(uuid.UUID(bytes=bytes(raw)))
+    return ("GPU-" if device.vendor_id == _NVIDIA else "") + str(uuid.UUID(bytes=raw))
 
 
 def _describe(index: int, device: Any) -> DeviceInfo:
@@ -64,7 +70,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         model=(optional(device, "board_name_amd") or device.name).strip(),
         total_bytes=device.global_mem_size,
         is_gpu=is_gpu,
-        shares_host_memory=not is_gpu or bool(optional(device, "host_unified_memory")),
+        shares_host_memory=uses_host_memory(device),
         cache_bytes=device.global_mem_cache_size,
         max_buffer_bytes=device.max_mem_alloc_size,
         watchdog=bool(optional(device, "kernel_exec_timeout_nv")),

@@ -117,13 +117,40 @@ def _named(name: str, surveyed: Surveyed) -> Selection:
     return Selection(matching, [] if matching else lost)
 
 
+def _is_same_card(kept: DeviceInfo, other: DeviceInfo) -> bool:
+    if other.backend != "opencl" or not (kept.is_gpu and other.is_gpu):
+        return False
+    # The parts of a card under MIG share its address.
+    if kept.backend == "opencl" and kept.architecture == other.architecture:
+        return False
+    if kept.pci_address and other.pci_address:
+        return _slot(kept.pci_address) == _slot(other.pci_address)
+    return kept.model == other.model and kept.backend != "opencl"
+
+
+def twins(devices: Sequence[DeviceInfo]) -> dict[str, Unusable]:
+    """Each device that is another's card again, by name. A native back end is preferred."""
+    kept: list[DeviceInfo] = []
+    found = {}
+    for device in sorted(devices, key=lambda device: device.backend == "opencl"):
+        if first := next((first for first in kept if _is_same_card(first, device)), None):
+            reason = f"it is the same card as {first.name}"
+            found[device.name] = Unusable(device=device.name, reason=reason, ours=False)
+        else:
+            kept.append(device)
+    return found
+
+
 def select(names: Sequence[str], surveyed: Surveyed, *, host_beside_gpus: bool) -> Selection:
     if names:
         parts = [_named(name, surveyed) for name in names]
-        return Selection(
-            list(dict.fromkeys(device for part in parts for device in part.devices)),
-            list(dict.fromkeys(gpu for part in parts for gpu in part.unusable)),
-        )
-    gpus = [device for device in all_devices(surveyed) if device.is_gpu]
-    host = [device for device in all_devices(surveyed) if device.name == "host"]
+        devices = list(dict.fromkeys(device for part in parts for device in part.devices))
+        doubles = twins(devices)
+        unusable = list(dict.fromkeys(gpu for part in parts for gpu in part.unusable))
+        unusable += doubles.values()
+        return Selection([device for device in devices if device.name not in doubles], unusable)
+    everything = all_devices(surveyed)
+    doubles = twins(everything)
+    gpus = [device for device in everything if device.is_gpu and device.name not in doubles]
+    host = [device for device in everything if device.name == "host"]
     return Selection(gpus + host if host_beside_gpus or not gpus else gpus, unusable_gpus(surveyed))

@@ -16,6 +16,12 @@ MISMATCH = Kind(
     "Memory did not hold what was written to it.",
     "Drain the node, and replace the GPU or DIMM.",
 )
+UNNOTICED = Kind(
+    "memory.unnoticed",
+    "incomplete",
+    "Fewer mismatches were found than --inject planted.",
+    "Do not trust this device's passes; run: nodeproof selftest",
+)
 UNVERIFIED = Kind(
     "memory.unverified",
     "incomplete",
@@ -59,17 +65,22 @@ def _tests(numbers: list[int]) -> str:
     return f"test{'s' * (len(numbers) > 1)} {format_numbers(numbers)}"
 
 
-def _mismatch(evidence: MemtestEvidence, device: DeviceInfo) -> Finding:
+def _mismatch(plan: MemtestPlan, evidence: MemtestEvidence, device: DeviceInfo) -> Finding:
     failed = [test.test for test in evidence.tests if test.mismatches]
     message = f"{plural(evidence.mismatches, 'wrong 64-bit value')} in {_tests(failed)}."
+    rehearsal = evidence.only_planted
+    if evidence.planted:
+        message += f" --inject planted {'all' if rehearsal else f'only {evidence.planted:,}'}."
     if evidence.records:
-        first = evidence.records[0]
+        first = min(evidence.records, key=lambda record: record.planted)
         bits = f"bit{'s' * (len(first.flipped_bits) > 1)} {format_numbers(first.flipped_bits)}"
         message += (
             f" First: test {first.test}, offset {first.offset:#x}, expected {first.expected},"
             f" actual {first.actual}, re-read {first.reread}, flipped {bits}."
         )
-    if device.is_gpu:
+    if rehearsal:
+        return MISMATCH(message, "Nothing: this is a rehearsal, and shows no fault in the memory.")
+    if device.is_gpu and not plan.mapped:
         identity = ", ".join(filter(None, (device.pci_address, device.uuid))) or device.model
         cure = f"Drain the node. Undo any overclock; if it recurs, replace the GPU ({identity})."
     else:
@@ -85,7 +96,9 @@ def _coverage(
     tested, free = format_size(evidence.region_bytes), format_size(evidence.free_bytes)
     # A share is of a moving figure, so it need not be met to the byte.
     least_bytes = evidence.wanted_bytes * (1 if plan.size and plan.size.bytes else 0.95)
-    whole_card = device.is_gpu and not (device.shares_host_memory or plan.size or plan.max_bytes)
+    whole_card = device.is_gpu and not (
+        device.shares_host_memory or plan.mapped or plan.size or plan.max_bytes
+    )
     if not evidence.region_bytes:
         yield UNTESTED(f"No memory could be claimed: {free} was free, and some must stay so.")
         return
@@ -114,7 +127,11 @@ def memory_test(result: Result, report: Report) -> Iterator[Finding]:
     if not (isinstance(plan, MemtestPlan) and isinstance(evidence, MemtestEvidence) and device):
         return
     if evidence.mismatches:
-        yield _mismatch(evidence, device)
+        yield _mismatch(plan, evidence, device)
+    if evidence.mismatches < evidence.planted:
+        yield UNNOTICED(
+            f"Only {evidence.mismatches:,} of {evidence.planted:,} planted bits were found."
+        )
     for test in evidence.tests:
         if test.words_verified != test.words_due:
             yield UNVERIFIED(

@@ -61,6 +61,13 @@ class Reading(Struct, frozen=True, kw_only=True):
     remapped_rows: int | None = None
 
 
+class Sample(Struct, frozen=True, kw_only=True):
+    """A device's sensors at one moment. None is unknown."""
+
+    device: str
+    temperature_c: float | None = None
+
+
 class Inventory(Struct, kw_only=True):
     """What `nodeproof devices` shows."""
 

@@ -1,5 +1,7 @@
 """The plan of a memory test, and the evidence that it leaves."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from nodeproof.model.quantities import Size
@@ -22,6 +24,12 @@ class MemtestPlan(Struct, frozen=True, kw_only=True, tag="memtest", tag_field="k
     iterations: int = 100
     fade_wait_s: float = 90 * 60
     stop_on_error: bool = False
+    # Bits to flip on purpose.
+    inject: int = 0
+    # In place of the random key of tests 4, 8 and 10.
+    pattern: str | None = None
+    # Test pinned host memory, through the device.
+    mapped: bool = False
 
 
 class Mismatch(Struct, frozen=True, kw_only=True):
@@ -35,6 +43,7 @@ class Mismatch(Struct, frozen=True, kw_only=True):
     actual: str
     reread: str
     flipped_bits: list[int]
+    planted: bool = False
 
 
 class Area(Struct, kw_only=True):
@@ -63,6 +72,8 @@ class MemtestEvidence(Struct, kw_only=True, tag="memtest", tag_field="kind"):
     covered: bool = False
     swappable: bool = False
     passes: int = 0
+    # Bits flipped on purpose, each in a value of its own.
+    planted: int = 0
     tests: list[TestRecord] = []
     records: list[Mismatch] = []
     bit_flips: list[int] = field(default_factory=lambda: [0] * 64)
@@ -73,5 +84,39 @@ class MemtestEvidence(Struct, kw_only=True, tag="memtest", tag_field="kind"):
         return sum(test.mismatches for test in self.tests)
 
     @property
+    def only_planted(self) -> bool:
+        return 0 < self.mismatches <= self.planted and all(one.planted for one in self.records)
+
+    @property
     def finished_tests(self) -> list[int]:
         return sorted(test.test for test in self.tests if test.passes)
+
+
+class SelftestPlan(Struct, frozen=True, kw_only=True, tag="selftest", tag_field="kind"):
+    tests: tuple[int, ...]
+    # The tests that are sure to notice two addresses of the same memory.
+    alias_tests: tuple[int, ...]
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """One test, run on memory with one kind of fault planted, or none."""
+
+    fault: Literal["none", "flips", "alias"]
+    test: int
+    mismatches: int
+    # Whether the kernels verified all that they were given.
+    complete: bool
+    planted_offsets: list[int] = []
+    # Of those, the ones reported once, with the right bit.
+    caught_offsets: list[int] = []
+
+    @property
+    def caught(self) -> bool:
+        if self.fault == "flips":
+            return len(self.caught_offsets) == len(self.planted_offsets) == self.mismatches
+        return self.mismatches > 0
+
+
+class SelftestEvidence(Struct, kw_only=True, tag="selftest", tag_field="kind"):
+    region_bytes: int
+    trials: list[Trial] = []

@@ -4,7 +4,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from nodeproof.model.hardware import DeviceInfo, Reading
+from nodeproof.model.hardware import DeviceInfo, Reading, Sample
+from nodeproof.model.memtest import Mismatch
 from nodeproof.model.report import Plan, Result, Trouble
 
 
@@ -20,6 +21,13 @@ class Sense(Struct, frozen=True, tag=True):
     when: Literal["before", "after"]
 
 
+class Watch(Struct, frozen=True, tag=True):
+    """Read these devices' sensors for as long as the other tasks run."""
+
+    devices: tuple[DeviceInfo, ...]
+    interval_s: float
+
+
 class Job(Struct, frozen=True, kw_only=True, tag=True):
     """Run one check on its devices."""
 
@@ -27,6 +35,8 @@ class Job(Struct, frozen=True, kw_only=True, tag=True):
     devices: tuple[DeviceInfo, ...]
     plan: Plan
     seed: int
+    # 1 asks for milestones, 2 for one after each batch of a sweep as well.
+    narration: int = 0
 
 
 class Found(Struct, frozen=True, tag=True):
@@ -35,6 +45,23 @@ class Found(Struct, frozen=True, tag=True):
 
 class Sensed(Struct, frozen=True, tag=True):
     readings: list[Reading]
+
+
+class Sampled(Struct, frozen=True, tag=True):
+    samples: list[Sample]
+
+
+class Milestone(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
+    """A step of a memory test, for a front end that prints each one."""
+
+    kind: Literal["opened", "claimed", "began", "swept", "wrong", "ended"]
+    test: int = 0
+    key: int = 0
+    # Claimed, swept so far, or moved by the whole test.
+    size_bytes: int = 0
+    seconds: float = 0.0
+    mismatches: int = 0
+    records: list[Mismatch] = []
 
 
 class Progress(Struct, frozen=True, tag=True):
@@ -52,8 +79,8 @@ class Ended(Struct, frozen=True, tag=True):
     trouble: Trouble | None = None
 
 
-Task = Survey | Sense | Job
-Event = Found | Sensed | Progress | Update | Ended
+Task = Survey | Sense | Watch | Job
+Event = Found | Sensed | Sampled | Milestone | Progress | Update | Ended
 
 
 class Send(Protocol):

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from nodeproof.model.hardware import DeviceInfo, Host, Reading, Unusable
-from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
+from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
 
 FORMAT = 1
 
@@ -15,8 +15,8 @@ Verdict = Literal["pass", "warn", "fail", "incomplete"]
 Status = Literal["pass", "warn", "fail", "incomplete", "skipped"]
 Severity = Literal["info", "warn", "fail", "incomplete"]
 Params = dict[str, int | float | str]
-Plan = MemtestPlan
-Evidence = MemtestEvidence | Unusable
+Plan = MemtestPlan | SelftestPlan
+Evidence = MemtestEvidence | SelftestEvidence | Unusable
 
 WORST_FIRST: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}

@@ -8,7 +8,7 @@ from rich import progress
 from rich.console import Console
 
 from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.messages import Ended, Event, Job, Progress, Update
+from nodeproof.model.messages import Ended, Event, Job, Progress, Task, Update
 from nodeproof.model.quantities import format_duration, plural
 
 
@@ -29,8 +29,10 @@ class LiveProgress:
             self._rows[job] = row, time.monotonic()
         return self._rows[job]
 
-    def __call__(self, job: Job, event: Event) -> None:
-        row, started = self._row(job)
+    def __call__(self, task: Task, event: Event) -> None:
+        if not isinstance(task, Job):
+            return
+        row, started = self._row(task)
         if isinstance(event, Progress):
             self._display.update(row, stage=event.stage)
             if event.seconds_left is not None:

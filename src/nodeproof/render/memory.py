@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_numbers, format_size
 from nodeproof.model.report import Report, Result, device_of
-from nodeproof.render.text import STATUS_STYLES, Line, table
+from nodeproof.render.text import Line, status_table, table
 
 _RECORDS_SHOWN = 3
 _HEADINGS = ("Memory", "status", "tested", "of total", "tests", "passes", "GB/s", "wrong")
@@ -42,11 +42,8 @@ def _row(result: Result, report: Report) -> tuple[str, ...]:
 
 
 def coverage(results: Sequence[Result], report: Report) -> Iterator[Line]:
-    rows = [_HEADINGS, *(_row(result, report) for result in results)]
-    heading, *lines = table(rows, right=(2, 3, 5, 6, 7))
-    yield Line(heading, "bold")
-    for result, line in zip(results, lines, strict=True):
-        yield Line(line, "" if result.status == "pass" else STATUS_STYLES[result.status])
+    rows = [_row(result, report) for result in results]
+    return status_table(_HEADINGS, rows, right=(2, 3, 5, 6, 7))
 
 
 def further_mismatches(result: Result) -> Iterator[Line]:

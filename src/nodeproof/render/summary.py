@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import Finding, Report, Result, findings_worst_first
-from nodeproof.render import memory
+from nodeproof.render import memory, selftest
 from nodeproof.render.text import STATUS_STYLES, Line
 
 _MEANINGS = {
@@ -14,13 +15,23 @@ _MEANINGS = {
     "fail": "is not fit for work",
     "incomplete": "could not be tested in full",
 }
-_COVERAGE = {"memtest": memory.coverage}
+_COVERAGE = {"memtest": memory.coverage, "selftest": selftest.coverage}
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
 
 
+def _is_rehearsal(report: Report) -> bool:
+    found = (result.evidence for result in report.results if result.status == "fail")
+    planted = [
+        isinstance(evidence, MemtestEvidence) and evidence.only_planted for evidence in found
+    ]
+    return bool(planted) and all(planted)
+
+
 def _headline(report: Report) -> Iterator[Line]:
     verdict = f"{report.verdict.upper()}: {report.host.name} {_MEANINGS[report.verdict]}"
+    if _is_rehearsal(report):
+        verdict += " (a rehearsal, with planted faults)"
     yield Line(verdict, f"bold {STATUS_STYLES[report.verdict]}")
     command = " ".join(filter(None, ("nodeproof", report.command, report.level)))
     strict = ", strict" if report.strict else ""

@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
 from rich.console import Console
@@ -51,3 +51,13 @@ def show(lines: Iterable[Line], stream: TextIO) -> None:
         with console.capture() as capture:
             console.print(Text("\n".join(pieces), style))
         stream.write(capture.get())
+
+
+def status_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], right: Iterable[int] = ()
+) -> Iterator[Line]:
+    """A table whose second column is a status. Rows that did not pass take its colour."""
+    heading, *lines = table([headings, *rows], right)
+    yield Line(heading, "bold")
+    for row, line in zip(rows, lines, strict=True):
+        yield Line(line, "" if row[1] == "pass" else STATUS_STYLES[row[1]])

@@ -1,9 +1,11 @@
 """The commands that test, as both the command line and the Python API run them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from nodeproof import checks
 from nodeproof.checks.memtest import request as memtest_request
+from nodeproof.devices.selection import select
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import parse_level
@@ -13,6 +15,9 @@ from nodeproof.model.quantities import split_list
 from nodeproof.model.report import Report
 from nodeproof.runner import session
 from nodeproof.runner.options import Options
+
+_gpus_and_host = partial(select, host_beside_gpus=True)
+_gpus_or_host = partial(select, host_beside_gpus=False)
 
 
 def _check_names(value: object, flag: str) -> list[str]:
@@ -36,11 +41,18 @@ def check(
     def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
         return [checks.level_jobs(name, depth, devices, options.seed) for name in names]
 
-    return session.run("check", planner, options, host_beside_gpus=True, level=depth.name)
+    return session.run("check", planner, options, choose=_gpus_and_host, level=depth.name)
 
 
 def memtest(options: Options, plan: MemtestPlan) -> Report:
     def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
         return [memtest_request.jobs_for(plan, devices, options.seed)]
 
-    return session.run("memtest", planner, options, host_beside_gpus=False)
+    return session.run("memtest", planner, options, choose=_gpus_or_host)
+
+
+def selftest(options: Options) -> Report:
+    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+        return [memtest_request.selftest_jobs(devices, options.seed)]
+
+    return session.run("selftest", planner, options, choose=_gpus_and_host)

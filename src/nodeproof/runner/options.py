@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from nodeproof.devices.selection import parse_names
-from nodeproof.model.messages import Event, Job
+from nodeproof.model.messages import Event, Task
 from nodeproof.model.quantities import parse_count, parse_duration
 from nodeproof.runner.supervisor import Stop
 
-Observer = Callable[[Job, Event], None]
+Observer = Callable[[Task, Event], None]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Options:
     timeout_s: float
     strict: bool
     stop: Stop = field(default_factory=Stop)
-    observe: Observer = lambda job, event: None
+    observe: Observer = lambda task, event: None
 
     @classmethod
     def parse(cls, device: object, seed: object, timeout: object, strict: bool = False) -> Self:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from nodeproof.devices import selection
 from nodeproof.judge import judge
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.messages import Event, Job, Task, Update
+from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
+from nodeproof.model.messages import Event, Job, Task, Update, Watch
 from nodeproof.model.report import Report, Result, Trouble
 from nodeproof.model.version import VERSION
 from nodeproof.runner.options import Options
@@ -17,31 +17,38 @@ from nodeproof.runner.survey import look
 from nodeproof.system import cpus
 
 # Stages run one after another, and the jobs of one stage at once.
-Planner = Callable[[Sequence[DeviceInfo]], list[list[Job]]]
+Stage = Sequence[Job | Watch]
+Planner = Callable[[Sequence[DeviceInfo]], Sequence[Stage]]
+Chooser = Callable[[Sequence[str], selection.Surveyed], selection.Selection]
 
 
 def _halts_others(job: Job, result: Result) -> bool:
     found = isinstance(result.evidence, MemtestEvidence) and result.evidence.mismatches > 0
-    return found and result.finished and job.plan.stop_on_error
+    return (
+        found and result.finished and isinstance(job.plan, MemtestPlan) and job.plan.stop_on_error
+    )
 
 
-def _run_stage(jobs: Sequence[Job], options: Options) -> list[Result]:
+def _run_stage(stage: Stage, options: Options) -> list[Result]:
+    jobs = [task for task in stage if isinstance(task, Job)]
     results = {
         job.devices[0].name: Result(check=job.check, device=job.devices[0].name, plan=job.plan)
         for job in jobs
     }
 
     def on_event(task: Task, event: Event) -> None:
-        assert isinstance(task, Job)
-        if isinstance(event, Update):
+        if isinstance(task, Job) and isinstance(event, Update):
             results[event.result.device] = event.result
             if _halts_others(task, event.result) and not options.stop.cause:
                 detail = f"stopped at the first mismatch, on {event.result.device}"
                 options.stop.cause = Trouble(kind="halted", detail=detail)
         options.observe(task, event)
 
-    troubles = supervise(jobs, on_event, options.timeout_s, options.stop)
-    for job, trouble in zip(jobs, troubles, strict=True):
+    troubles = dict(
+        zip(stage, supervise(stage, on_event, options.timeout_s, options.stop), strict=True)
+    )
+    for job in jobs:
+        trouble = troubles[job]
         result = results[job.devices[0].name]
         # Being told to stop while tidying up takes nothing from a finished test.
         stopped = trouble and trouble.kind in ("interrupted", "halted") and not trouble.stuck_pid
@@ -54,12 +61,12 @@ def run(
     planner: Planner,
     options: Options,
     *,
-    host_beside_gpus: bool,
+    choose: Chooser,
     level: str | None = None,
 ) -> Report:
     started, clock = datetime.now(UTC), time.monotonic()
     surveyed, readings = look(selection.backends_to_survey(options.device_names), "before", options)
-    chosen = selection.select(options.device_names, surveyed, host_beside_gpus=host_beside_gpus)
+    chosen = choose(options.device_names, surveyed)
     results = [result for jobs in planner(chosen.devices) for result in _run_stage(jobs, options)]
     results += [
         Result(check="devices", device=gpu.device, evidence=gpu, finished=True)

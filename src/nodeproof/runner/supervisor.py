@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeproof.devices import environment_for
-from nodeproof.model.messages import Ended, Event, Job, Progress, Task
+from nodeproof.model.messages import Ended, Event, Job, Progress, Task, Watch
 from nodeproof.model.quantities import format_duration
 from nodeproof.model.report import Trouble
 
@@ -146,6 +146,8 @@ def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
                 worker.read()
                 if stop.cause:
                     worker.end(stop.cause)
+                elif all(isinstance(other.task, Watch) for other in running):
+                    worker.end(None)
                 elif dead:
                     worker.end(worker.death())
                 elif worker.silent_s > timeout_s:

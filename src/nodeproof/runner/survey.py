@@ -30,6 +30,7 @@ def look(
             surveyed[task.backend] = event.devices
         elif isinstance(event, Sensed):
             readings.extend(event.readings)
+        options.observe(task, event)
 
     troubles = supervise(tasks, on_event, options.timeout_s, options.stop)
     for task, trouble in zip(tasks, troubles, strict=True):
@@ -57,6 +58,6 @@ def inventory(options: Options) -> Inventory:
         for name, outcome in surveyed.items()
         if isinstance(outcome, Unusable) and outcome not in gpus
     ]
-    return Inventory(
-        host=cpus.describe_host(), devices=selection.all_devices(surveyed), unusable=gpus + absent
-    )
+    devices = selection.all_devices(surveyed)
+    absent += selection.twins(devices).values()
+    return Inventory(host=cpus.describe_host(), devices=devices, unusable=gpus + absent)

@@ -21,11 +21,13 @@ from nodeproof.model.messages import (
     Event,
     Found,
     Progress,
+    Sampled,
     Send,
     Sense,
     Sensed,
     Survey,
     Task,
+    Watch,
 )
 from nodeproof.model.report import Trouble
 
@@ -55,6 +57,17 @@ def _tie_to_parent(parent_pid: int) -> None:
         os._exit(1)
 
 
+def _watch(task: Watch, send: Send) -> None:
+    from nodeproof.system import sensors
+
+    while True:
+        send(Sampled([sensors.sample(device) for device in task.devices]))
+        due = time.monotonic() + task.interval_s
+        while (left_s := due - time.monotonic()) > 0:
+            time.sleep(min(left_s, 0.5))
+            send(Progress("watching"))
+
+
 def _perform(task: Task, send: Send) -> None:
     if isinstance(task, Survey):
         send(Found(devices.survey(task.backend)))
@@ -62,6 +75,8 @@ def _perform(task: Task, send: Send) -> None:
         from nodeproof.system import nvml
 
         send(Sensed(nvml.readings(task.when)))
+    elif isinstance(task, Watch):
+        _watch(task, send)
     else:
         checks.run(task, send)
 

@@ -1,5 +1,6 @@
 """The NVIDIA driver's counters. NVML can hang or crash, so only a worker imports this."""
 
+from functools import cache
 from typing import Any, Literal
 
 import pynvml
@@ -31,11 +32,26 @@ def _reading(gpu: object, uuid: str, when: Literal["before", "after"]) -> Readin
     )
 
 
-def readings(when: Literal["before", "after"]) -> list[Reading]:
+@cache
+def _start() -> bool:
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
+        return False
+    return True
+
+
+def readings(when: Literal["before", "after"]) -> list[Reading]:
+    if not _start():
         return []
     gpus = (_ask("HandleByIndex", index) for index in range(_ask("Count") or 0))
     named = ((gpu, _ask("UUID", gpu)) for gpu in gpus if gpu is not None)
     return [_reading(gpu, uuid, when) for gpu, uuid in named if uuid]
+
+
+def temperature_c(uuid: str) -> float | None:
+    if not _start():
+        return None
+    gpu = _ask("HandleByUUID", uuid)
+    degrees = None if gpu is None else _ask("Temperature", gpu, pynvml.NVML_TEMPERATURE_GPU)
+    return None if degrees is None else float(degrees)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice, pairwise
 
 from nodeproof.checks.memtest import patterns
-from nodeproof.checks.memtest.patterns import Formula, doubled
+from nodeproof.checks.memtest.patterns import LOW_HALF, Formula, doubled
 from nodeproof.checks.memtest.sweeps import (
     BLOCK_WORDS,
     Half,
@@ -34,6 +34,11 @@ class Setup:
 def key_for(seed: int, pass_number: int, test: int) -> int:
     digest = hashlib.sha256(f"{seed} {pass_number} {test}".encode()).digest()
     return int.from_bytes(digest[:8], "little")
+
+
+def chosen_key(pattern: int, test: int) -> int | None:
+    """What a user's own pattern makes of a test's key. Tests 4 and 8 take 32 bits."""
+    return {4: pattern & LOW_HALF, 8: pattern & LOW_HALF, 10: pattern}.get(test) or None
 
 
 def chain(formula: Formula, variants: Iterable[int], key: int = 0) -> list[Sweep]:
@@ -155,3 +160,5 @@ BIT_FADE = 9
 DEFAULT_TESTS = tuple(number for number in range(len(TESTS)) if number != BIT_FADE)
 # The shortest tests. Together they find stuck bits, lost transitions and aliasing.
 CORE_TESTS = (0, 1, 2, 4, 7)
+# These give each word a value of its own.
+ALIAS_TESTS = (1, 7, 11)

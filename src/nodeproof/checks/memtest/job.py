@@ -1,19 +1,21 @@
 """One device's memory test, in its worker: what to claim, what to run, and when to stop."""
 
+import random
 import time
 from collections.abc import Iterable
 from itertools import count
 
-from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, key_for
+from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_key, key_for
 from nodeproof.checks.memtest.ledger import Ledger
 from nodeproof.checks.memtest.log import Outcome
+from nodeproof.checks.memtest.planting import Sites, flip
 from nodeproof.checks.memtest.region import Region
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.checks.memtest.sweeps import Sweep
 from nodeproof.devices import open_device
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
-from nodeproof.model.messages import Job, Progress, Send, Update
+from nodeproof.model.messages import Job, Milestone, Progress, Send, Update
 from nodeproof.model.quantities import GIB, WORD_BYTES, format_size
 from nodeproof.model.report import Result
 
@@ -40,12 +42,14 @@ class MemoryRun:
 
         self._enter("opening the device")
         self._device = open_device(job.devices[0])
+        self._tell(Milestone(kind="opened"))
         self._sweeper = Sweeper(self._device)
         for test in plan.tests:
             self._enter("compiling")
             self._sweeper.load(TESTS[test].sweeps(Setup(key=0, region_words=2, iterations=1)))
         self._region = Region(self._device, plan)
         self._claim()
+        self._tell(Milestone(kind="claimed", size_bytes=self._region.size_bytes))
         self._ledger = Ledger(
             MemtestEvidence(
                 free_bytes=self._region.free_bytes,
@@ -62,6 +66,10 @@ class MemoryRun:
     def _enter(self, stage: str) -> None:
         self._stage = stage
         self._beat()
+
+    def _tell(self, milestone: Milestone) -> None:
+        if self._job.narration >= (2 if milestone.kind == "swept" else 1):
+            self._send(milestone)
 
     def _beat(self, extra_bytes: int = 0) -> None:
         estimates = []
@@ -85,8 +93,12 @@ class MemoryRun:
         )
         self._send(Update(result))
 
+    def _key(self, test: int, pass_number: int) -> int:
+        chosen = chosen_key(int(self._plan.pattern or "0", 16), test)
+        return chosen or key_for(self._job.seed, pass_number, test)
+
     def _sweeps(self, test: int, pass_number: int = 1) -> list[Sweep]:
-        key = key_for(self._job.seed, pass_number, test)
+        key = self._key(test, pass_number)
         words = self._region.size_bytes // WORD_BYTES
         return TESTS[test].sweeps(Setup(key, words, self._plan.iterations, self._plan.fade_wait_s))
 
@@ -140,6 +152,26 @@ class MemoryRun:
             self._waited_s += min(left, _HEARTBEAT_S)
             self._beat()
 
+    def _inject(self, sweep: Sweep) -> dict[int, int]:
+        chunks, draw = self._region.chunks, random.Random(self._job.seed)
+        offsets = Sites(sweep, chunks).sample(self._plan.inject, draw)
+        return flip(self._sweeper.queue, chunks, offsets, draw)
+
+    def _run_sweep(self, sweep: Sweep, test: int) -> Outcome:
+        region, started = self._region, time.monotonic()
+        due_bytes = sweep.bytes_moved(region.size_bytes // WORD_BYTES) or 1
+
+        def after_batch(part: Outcome) -> None:
+            self._beat(part.bytes_moved)
+            swept = region.size_bytes * min(part.bytes_moved, due_bytes) // due_bytes
+            self._tell(Milestone(kind="swept", test=test, size_bytes=swept))
+
+        outcome = self._sweeper.run(sweep, region.chunks, after_batch)
+        if TESTS[test].dense:
+            self._bytes_done += outcome.bytes_moved
+            self._busy_s += time.monotonic() - started
+        return outcome
+
     def _run_test(self, test: int, pass_number: int) -> bool:
         """Whether the test ran to its end."""
         evidence = self._ledger.evidence
@@ -147,25 +179,28 @@ class MemoryRun:
         # Test 0 probes a few words of each block. It counts as cover only if it is all that runs.
         covers = TESTS[test].dense or len(self._plan.tests) == 1
         self._enter(f"test {test}" + (f", pass {pass_number}" if self._plan.passes != 1 else ""))
+        self._tell(Milestone(kind="began", test=test, key=self._key(test, pass_number)))
+        started, moved_bytes = time.monotonic(), 0
         for number, sweep in enumerate(sweeps):
             if sweep.wait_before_s:
                 self._update()
                 self._wait(sweep.wait_before_s)
             if self._must_stop():
                 return False
-            started = time.monotonic()
-            outcome = self._sweeper.run(
-                sweep, self._region.chunks, lambda part: self._beat(part.bytes_moved)
-            )
-            if TESTS[test].dense:
-                self._bytes_done += outcome.bytes_moved
-                self._busy_s += time.monotonic() - started
-            self._ledger.add(outcome, test, pass_number, number)
-            evidence.covered |= covers and sweep.verifies
+            first_cover = covers and sweep.verifies and not evidence.covered
+            planted = self._inject(sweep) if first_cover and self._plan.inject else {}
+            outcome = self._run_sweep(sweep, test)
+            moved_bytes += outcome.bytes_moved
+            if records := self._ledger.add(outcome, test, pass_number, number, planted):
+                wrong = outcome.mismatches
+                self._tell(Milestone(kind="wrong", test=test, mismatches=wrong, records=records))
+            evidence.covered |= first_cover
             # Evidence leaves at once: the fault behind it may take this process down next.
             if outcome.mismatches or time.monotonic() - self._updated > _UPDATE_S:
                 self._update()
         self._ledger.record_of(test).passes += 1
+        seconds = time.monotonic() - started
+        self._tell(Milestone(kind="ended", test=test, size_bytes=moved_bytes, seconds=seconds))
         return True
 
     def _fits(self, test: int) -> bool:
@@ -189,6 +224,8 @@ class MemoryRun:
                 if not self._fits(test) or not self._run_test(test, pass_number):
                     return
             self._ledger.evidence.passes += 1
+            if pass_number == 1:
+                self._update()
 
     def run(self) -> None:
         self._update()

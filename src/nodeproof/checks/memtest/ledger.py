@@ -1,6 +1,7 @@
 """Adds sweeps up into a result whose size does not grow with the run's length or its faults."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from nodeproof.checks.memtest.catalogue import TESTS
 from nodeproof.checks.memtest.log import Outcome, Record
@@ -11,7 +12,9 @@ _MAX_AREAS = 64
 _MAX_SAMPLES = 64
 
 
-def mismatch_of(record: Record, test: int, pass_number: int, sweep: int) -> Mismatch:
+def mismatch_of(
+    record: Record, test: int, pass_number: int, sweep: int, planted: Mapping[int, int]
+) -> Mismatch:
     flips = record.expected ^ record.actual
     return Mismatch(
         test=test,
@@ -22,6 +25,7 @@ def mismatch_of(record: Record, test: int, pass_number: int, sweep: int) -> Mism
         actual=f"{record.actual:#018x}",
         reread=f"{record.reread:#018x}",
         flipped_bits=[bit for bit in range(64) if flips >> bit & 1],
+        planted=record.offset in planted and flips == 1 << planted[record.offset],
     )
 
 
@@ -58,23 +62,26 @@ class Ledger:
             self.evidence.tests = [record for _, record in sorted(self._tests.items())]
         return self._tests[test]
 
-    def add(self, outcome: Outcome, test: int, pass_number: int, sweep: int) -> None:
+    def add(
+        self, outcome: Outcome, test: int, pass_number: int, sweep: int, planted: Mapping[int, int]
+    ) -> list[Mismatch]:
+        """Returns the sweep's records. `planted` is the bit flipped before it, by offset."""
         evidence, record = self.evidence, self.record_of(test)
+        evidence.planted += len(planted)
         record.words_due += outcome.words_due
         record.words_verified += outcome.words_verified
         self._timings[test].add(pass_number - 1, outcome.bytes_moved, outcome.seconds)
         if not outcome.mismatches:
-            return
+            return []
         record.mismatches += outcome.mismatches
-        room = MAX_RECORDS - len(evidence.records)
-        evidence.records += [
-            mismatch_of(found, test, pass_number, sweep) for found in outcome.records[:room]
-        ]
+        found = [mismatch_of(one, test, pass_number, sweep, planted) for one in outcome.records]
+        evidence.records = [*evidence.records, *found][:MAX_RECORDS]
         for bit, count in enumerate(outcome.bit_flips):
             evidence.bit_flips[bit] += count
         for area in outcome.areas:
             self._add_area(area)
         evidence.areas = [area for _, area in sorted(self._areas.items())]
+        return found
 
     def _add_area(self, new: Area) -> None:
         stripe = new.first_offset * _MAX_AREAS // self.evidence.region_bytes

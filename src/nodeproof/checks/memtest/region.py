@@ -26,6 +26,7 @@ def reserve_bytes(info: DeviceInfo, free_bytes: int) -> int:
 class Region:
     def __init__(self, device: Device, plan: MemtestPlan) -> None:
         self._device = device
+        self._allocate = device.allocate_pinned if plan.mapped else device.allocate
         self.chunks: list[Buffer] = []
         self.size_bytes = 0
         self.free_bytes = self._free_now()
@@ -60,7 +61,7 @@ class Region:
         if shared and self._free_now() - size_bytes < 0.9 * self._reserve_bytes:
             return False
         try:
-            self.chunks.append(self._device.allocate(size_bytes))
+            self.chunks.append(self._allocate(size_bytes))
         except OutOfMemoryError:
             return False
         self.size_bytes += size_bytes

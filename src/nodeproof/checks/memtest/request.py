@@ -4,19 +4,26 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nodeproof.checks.memtest.catalogue import BIT_FADE, CORE_TESTS, DEFAULT_TESTS, TESTS
+from nodeproof.checks.memtest.catalogue import (
+    ALIAS_TESTS,
+    BIT_FADE,
+    CORE_TESTS,
+    DEFAULT_TESTS,
+    TESTS,
+)
 from nodeproof.checks.memtest.region import reserve_bytes
 from nodeproof.model import quantities
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
-from nodeproof.model.memtest import MemtestPlan
+from nodeproof.model.memtest import MemtestPlan, SelftestPlan
 from nodeproof.model.messages import Job
 from nodeproof.model.quantities import GIB, format_duration, format_size
 from nodeproof.system import memory
 
 MAX_ITERATIONS = 10**6
 MAX_PASSES = 2**31 - 1
+MAX_INJECTED = 10_000
 
 _QUICK_S, _STANDARD_S, _STANDARD_WITH_GPU_S = 3.0, 10.0, 28.0
 
@@ -30,6 +37,7 @@ def parse_plan(
     duration: object,
     fade_wait: object,
     stop_on_error: bool,
+    inject: object = None,
 ) -> MemtestPlan:
     plan = MemtestPlan(
         tests=DEFAULT_TESTS,
@@ -53,6 +61,9 @@ def parse_plan(
         plan = replace(plan, duration_s=seconds, passes=None)
     if passes is not None:
         plan = replace(plan, passes=quantities.parse_count(passes, "--passes", 1, MAX_PASSES))
+    if inject is not None:
+        most = min(MAX_INJECTED, ((plan.size and plan.size.bytes) or GIB) // 8)
+        plan = replace(plan, inject=quantities.parse_count(inject, "--inject", 0, most))
     return plan
 
 
@@ -71,6 +82,9 @@ def _job(device: DeviceInfo, plan: MemtestPlan, allowance_bytes: int, seed: int)
 
 
 def jobs_for(plan: MemtestPlan, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
+    if plan.mapped:
+        # What is under test is the host's memory, so the host's budget and caution apply.
+        devices = [replace(device, shares_host_memory=True) for device in devices]
     allowance = _allowance_bytes(devices)
     jobs = []
     for device in devices:
@@ -98,3 +112,8 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[J
 
     allowance = _allowance_bytes(devices)
     return [_job(device, plan(device), allowance, seed) for device in devices]
+
+
+def selftest_jobs(devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
+    plan = SelftestPlan(tests=tuple(range(len(TESTS))), alias_tests=ALIAS_TESTS)
+    return [Job(check="selftest", devices=(device,), plan=plan, seed=seed) for device in devices]
