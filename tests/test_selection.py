@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from fake_machine import AMD
 from nodeproof import UsageError
@@ -116,3 +117,10 @@ def test_a_card_that_two_back_ends_see_is_tested_once(two_cards):
 def test_opencl_stands_in_for_a_missing_native_back_end(two_cards):
     seen = [gpu("opencl:0", FIRST.pci_address), gpu("opencl:1", SECOND.pci_address)]
     assert choose([], BROKEN, opencl=seen) == (["opencl:0", "opencl:1", "host"], [])
+
+
+def test_a_driver_that_is_installed_twice_does_not_double_a_card(machine):
+    twice = [gpu("opencl:0", FIRST.pci_address), gpu("opencl:1", FIRST.pci_address)]
+    assert choose([], BROKEN, opencl=twice)[0] == ["opencl:0", "host"]
+    parts = [replace(device, uuid=device.name) for device in twice]
+    assert choose([], BROKEN, opencl=parts)[0] == ["opencl:0", "opencl:1", "host"]

@@ -76,7 +76,7 @@ class Device(Protocol):
         """Memory that is really there, not only promised, or else `OutOfMemoryError`."""
 
     def allocate_pinned(self, size_bytes: int) -> Buffer:
-        """Host memory that the device reaches directly, on the calling thread's NUMA node."""
+        """Host memory that the device reaches directly."""
 
     def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
         """Two addresses of the same physical memory, or none if the back end cannot map that."""

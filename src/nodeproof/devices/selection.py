@@ -120,9 +120,10 @@ def _named(name: str, surveyed: Surveyed) -> Selection:
 def _is_same_card(kept: DeviceInfo, other: DeviceInfo) -> bool:
     if other.backend != "opencl" or not (kept.is_gpu and other.is_gpu):
         return False
-    # The parts of a card under MIG share its address.
+    # One driver may be installed twice. The parts of a partitioned card differ in one of these.
     if kept.backend == "opencl" and kept.architecture == other.architecture:
-        return False
+        identity = (kept.pci_address, kept.uuid)
+        return any(identity) and identity == (other.pci_address, other.uuid)
     if kept.pci_address and other.pci_address:
         return _slot(kept.pci_address) == _slot(other.pci_address)
     return kept.model == other.model and kept.backend != "opencl"
