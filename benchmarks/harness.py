@@ -8,11 +8,12 @@ import tempfile
 import time
 from contextlib import contextmanager
 
-from nodeproof.checks.memtest.catalogue import TESTS, Setup, key_for
+from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.region import Region
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.devices import open_device
 from nodeproof.model.memtest import MemtestPlan
+from nodeproof.model.seeds import key_for
 
 
 class Table:

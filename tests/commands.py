@@ -14,7 +14,7 @@ NODEPROOF = [sys.executable, "-m", "nodeproof"]
 
 
 def run(*arguments, command=NODEPROOF, env=None, **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 200, **options}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 90, **options}
     words = [*command, *map(str, arguments)]
     return subprocess.run(words, text=True, env={**os.environ, **(env or {})}, **options)
 

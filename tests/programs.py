@@ -1,7 +1,9 @@
 """The programs that every compiler must build. A check adds its own here."""
 
+from nodeproof.checks.links import programs as links
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.programs import family_of, program_for
+from nodeproof.devices import payload, streams
 from nodeproof.kernels.program import Program
 
 
@@ -15,4 +17,10 @@ def _memtest() -> dict[str, Program]:
 
 
 def every_program() -> dict[str, Program]:
-    return _memtest()
+    return _memtest() | {
+        "payload": payload.program_for(payload.noise),
+        "links-cycle": payload.program_for(links.next_line),
+        "links-copy": links.COPY,
+        "links-chase": links.CHASE,
+        "gate": streams.GATE,
+    }

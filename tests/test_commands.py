@@ -59,7 +59,9 @@ def test_a_level_short_of_time_drops_tests_and_never_cover(tmp_path):
         import nodeproof.checks.memtest.request as request
         request._STANDARD_S = 0.01
     """
-    code, report = report_of("check", "--device", "host", env=patched(tmp_path, hurry))
+    code, report = report_of(
+        "check", "--only", "memtest", "--device", "host", env=patched(tmp_path, hurry)
+    )
     (result,) = report["results"]
     assert code == 0 and measured(result, "bytes_tested")[0]["value"] >= GIB
     assert "memory.left_out" in [finding["code"] for finding in result["findings"]]
@@ -77,7 +79,9 @@ def test_burn_in_takes_all_that_is_free_to_us_and_repeats(tmp_path, machine):
 
 def test_a_cgroup_with_no_room_is_incomplete(tmp_path, machine):
     machine.cgroup_v2("/job", {"/job": {"memory.max": 200 * MIB, "memory.current": 0}})
-    code, report = report_of("check", "--device", "host", env=on_machine(tmp_path, machine))
+    code, report = report_of(
+        "check", "--only", "memtest", "--device", "host", env=on_machine(tmp_path, machine)
+    )
     assert (code, codes(report)) == (3, {"memory.untested"})
 
 
@@ -107,6 +111,9 @@ def test_less_than_an_explicit_size_is_incomplete(tmp_path, machine):
         ("memtest --json .", "not a folder"),
         ("memtest --size", "--size"),
         ("memtest --sise 1G", "--sise"),
+        ("links --size 3G", "at most 2GiB"),
+        ("links --size 50%", "size of one copy"),
+        ("links --copies 0", "--copies '0'"),
         ("check --level deep", "--level 'deep'"),
         ("check --duration 1h", "burn-in"),
         ("check --only memtset", "'memtset' is unknown"),

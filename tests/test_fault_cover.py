@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from nodeproof.checks.memtest.catalogue import CORE_TESTS, DEFAULT_TESTS, TESTS, Setup, key_for
+from nodeproof.checks.memtest.catalogue import CORE_TESTS, DEFAULT_TESTS, TESTS, Setup
 from nodeproof.checks.memtest.sweeps import Sweep, Whole
+from nodeproof.model.seeds import key_for
 from simulator import KINDS, ORDERS, WORD_BITS, Circuits, Fault, Site, finds, spans_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "fault-cover.md"

@@ -64,6 +64,7 @@ def test_a_bit_flipped_during_bit_fade_is_exactly_one_mismatch():
             "actual": "0xffffffffffffefff",
             "reread": "0xffffffffffffefff",
             "flipped_bits": [12],
+            "planted": False,
         }
     ]
 

@@ -8,6 +8,7 @@ from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.programs import family_of, program_for
 from nodeproof.kernels import jit
 from nodeproof.kernels.dialects import c_source
+from programs import every_program
 
 STEPS = [step for test in TESTS for sweep in test.sweeps(Setup(1, 4)) for step in sweep.steps]
 FAMILIES = list(dict.fromkeys(map(family_of, STEPS)))
@@ -87,10 +88,10 @@ def test_cuda_code_moves_16_bytes_at_a_time(nvrtc, family):
         assert stores == (0 if name == "verify" else program.items_per_thread)
 
 
-@every_family
+@pytest.mark.parametrize("name", every_program())
 @pytest.mark.parametrize("capability", [75, 80, 90, 100])
-def test_cuda_code_builds_to_a_cubin(nvrtc, family, capability):
-    program = program_for(family)
+def test_cuda_code_builds_to_a_cubin(nvrtc, name, capability):
+    program = every_program()[name]
     cubin = nvrtc.cubin(program, capability)
     assert cubin.startswith(b"\x7fELF")
     assert all(f".text.{name}".encode() in cubin for name in program.kernels)

@@ -373,3 +373,15 @@ def test_the_memory_tests_move_16_bytes_at_a_time(built):
             )
             assert loads == (0 if kernel == "fill" else items), (name, kernel)
             assert stores == (0 if kernel == "verify" else items), (name, kernel)
+
+
+def test_peers_are_joined_both_ways_and_rocm_chooses_who_copies(gpu, calls):
+    other = devices.open_device(hip.survey()[0])
+    calls()
+    assert gpu.join(other) == (("driver",), True)
+    made = calls()
+    assert made[-4:] == [
+        *("hipSetDevice 1", "hipDeviceEnablePeerAccess 0 0"),
+        *("hipSetDevice 0", "hipDeviceEnablePeerAccess 1 0"),
+    ]
+    assert gpu.join(gpu) == (("staged",), False)

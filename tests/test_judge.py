@@ -7,7 +7,8 @@ from nodeproof.judge import judge
 from nodeproof.model.files import to_json
 from nodeproof.model.hardware import Reading, Unusable
 from nodeproof.model.quantities import GIB, MIB, Size
-from nodeproof.model.report import Report, Result, Trouble
+from nodeproof.model.report import Report, Result
+from nodeproof.model.trouble import Trouble
 
 
 def verdict_and_codes(report):

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import reference
-from nodeproof.checks.memtest.catalogue import TESTS, Setup, key_for
+from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.sweeps import Half, Probes, Span
 from nodeproof.kernels.trace import MASK, trace
+from nodeproof.model.seeds import key_for
 
 KEY = 0x0123456789ABCDEF
 R32 = KEY & 0xFFFFFFFF

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import reports
 from nodeproof.judge import judge
-from nodeproof.model.report import Trouble
+from nodeproof.model.trouble import Trouble
 from nodeproof.render.summary import one_line, summary
 from nodeproof.render.text import show
 

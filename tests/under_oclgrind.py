@@ -2,11 +2,16 @@
 
 import sys
 
-from nodeproof import devices
+from nodeproof import checks, devices
 from nodeproof.checks.memtest import selftest
 from nodeproof.checks.memtest.sweeper import Sweeper
+from nodeproof.devices.opencl import OpenClQueue
+from nodeproof.devices.payload import Payloads
 from nodeproof.devices.protocol import Launch
+from nodeproof.devices.threads import ThreadGate
 from nodeproof.kernels.program import Program
+from nodeproof.model.links import LinksPlan
+from nodeproof.model.messages import Addendum, Job
 
 
 def memtest(device):
@@ -17,6 +22,19 @@ def memtest(device):
         assert selftest._trial(sweeper, chunks, "flips", test, seed=1).caught
     for test in (6, 11):
         assert selftest._trial(sweeper, [chunks[1], device.allocate(80)], "flips", test, 1).caught
+
+
+def links(device):
+    # Oclgrind works in the calling thread, so a shut gate would never open.
+    OpenClQueue.hold = lambda queue: ThreadGate()
+    plan = LinksPlan(size_bytes=16 * 1100, copies=1, samples=1)
+    events = []
+    checks.run(Job(check="links", devices=(device.info,), plan=plan, seed=1), events.append)
+    found = [event.result for event in events if isinstance(event, Addendum)]
+    assert sum(len(result.measurements) for result in found) == 8
+    payloads, buffer = Payloads(device), device.allocate(16 * 1100)
+    payloads.fill(buffer, 1)
+    assert payloads.check(buffer, 2, stale_key=1).untouched == 1100
 
 
 def careless(device):

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from nodeproof.checks.memtest.request import parse_plan
+from nodeproof.checks.links import request as links_request
+from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.model.files import load_report
 from nodeproof.model.report import Report
 from nodeproof.runner import commands
@@ -45,7 +46,7 @@ def memtest(
     strict: bool = False,
 ) -> Report:
     """Tests memory, as `nodeproof memtest` does. Bad input raises `UsageError`."""
-    plan = parse_plan(
+    plan = memtest_request.parse_plan(
         size=size,
         tests=tests,
         passes=passes,
@@ -56,6 +57,24 @@ def memtest(
         inject=inject,
     )
     return commands.memtest(Options.parse(device, seed, timeout, strict), plan)
+
+
+def links(
+    *,
+    size: str | int | None = None,
+    copies: int | None = None,
+    samples: int = 3,
+    sweep: bool = False,
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Times and verifies every path, as `nodeproof links` does. Bad input raises `UsageError`."""
+    plan = links_request.parse_plan(
+        size=size, copies=copies, samples=samples, sweep=sweep, timeline=False
+    )
+    return commands.links(Options.parse(device, seed, timeout, strict), plan)
 
 
 def selftest(

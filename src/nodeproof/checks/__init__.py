@@ -10,14 +10,17 @@ from importlib import import_module
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
 from nodeproof.model.messages import Job, Send
+from nodeproof.model.report import Skip
 
 # In the order in which `nodeproof check` runs them.
-CHECKS = ("memtest",)
+CHECKS = ("memtest", "links")
 
 
-def level_jobs(check: str, level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
+def level_jobs(
+    check: str, level: Level, devices: Sequence[DeviceInfo], seed: int
+) -> list[Job | Skip]:
     request = import_module(f"nodeproof.checks.{check}.request")
-    jobs: list[Job] = request.level_jobs(level, devices, seed)
+    jobs: list[Job | Skip] = request.level_jobs(level, devices, seed)
     return jobs
 
 

@@ -124,6 +124,39 @@ def memtest(
 
 
 @app.command()
+def links(
+    size: Annotated[
+        str | None, option("--size", "SIZE", "Of one copy. Default: 32MiB, more on a fast link.")
+    ] = None,
+    copies: Annotated[
+        str | None, option("--copies", "N", "In one sample. Default: 16, fewer on a slow link.")
+    ] = None,
+    samples: Annotated[str, option("--samples", "N", "Of each scenario. Default: 3.")] = "3",
+    sweep: Annotated[
+        bool, option("--sweep", None, "Also time each path at sizes from 4KiB to 256MiB.")
+    ] = False,
+    timeline: Annotated[
+        bool, option("--timeline", None, "Draw when each queue's copies ended.")
+    ] = False,
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Time and verify every path between the host and the GPUs."""
+    from nodeproof.checks.links.request import parse_plan
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    plan = parse_plan(size=size, copies=copies, samples=samples, sweep=sweep, timeline=timeline)
+    run = partial(commands.links, plan=plan)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
 def selftest(
     device: flags.Device = None,
     json: flags.Json = None,

@@ -9,7 +9,8 @@ from dataclasses import replace
 from nodeproof.cli.output import Destination, writing_to_stdout
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import to_json
-from nodeproof.model.report import EXIT_CODES, Report, Trouble
+from nodeproof.model.report import EXIT_CODES, Report
+from nodeproof.model.trouble import Trouble
 from nodeproof.render.inventory import inventory_lines
 from nodeproof.render.summary import one_line, summary
 from nodeproof.render.text import printable, show

@@ -82,6 +82,15 @@ def open_device(info: DeviceInfo) -> Device:
     return device
 
 
+def opener(together: Sequence[DeviceInfo]) -> Callable[[DeviceInfo], Device]:
+    """Opens devices so that they can be joined. OpenCL's must share a context for that."""
+    shared = [info for info in together if info.backend == "opencl"]
+    if not shared:
+        return open_device
+    open_shared = import_module("nodeproof.devices.opencl").opener(shared)
+    return lambda info: open_shared(info) if info in shared else open_device(info)
+
+
 def environment_for(devices: Sequence[DeviceInfo]) -> dict[str, str]:
     """Shows a worker only its own CUDA cards: the driver spends time on each that it can see."""
     indices = [int(device.name.partition(":")[2]) for device in devices if device.backend == "cuda"]
@@ -89,4 +98,6 @@ def environment_for(devices: Sequence[DeviceInfo]) -> dict[str, str]:
         return {}
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     entries = (visible.split(",")[index] if visible else str(index) for index in indices)
-    return {"CUDA_VISIBLE_DEVICES": ",".join(entries)}
+    # Streams that share a hardware queue wait for each other.
+    queues = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"} if len(indices) > 1 else {}
+    return {"CUDA_VISIBLE_DEVICES": ",".join(entries), **queues}

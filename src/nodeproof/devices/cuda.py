@@ -13,6 +13,7 @@ from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.links import Mode
 from nodeproof.system import nvidia
 
 _DRIVER_CURE = "Install or repair NVIDIA's driver; nvidia-smi must list the card."
@@ -95,6 +96,8 @@ def survey() -> list[DeviceInfo]:
 class Context:
     """A context of our own on one GPU."""
 
+    peer_copy_modes: tuple[Mode, ...] = ("push", "pull")
+
     def __init__(self, info: DeviceInfo) -> None:
         gpu = next((gpu for gpu in _gpus() if _uuid(gpu) == info.uuid), None)
         if gpu is None:
@@ -103,17 +106,17 @@ class Context:
         self._capability = _capability(gpu)
         # CUDA 13 put a parameter in front.
         arguments = (None, 0, gpu) if driver.CUDA_VERSION >= 13000 else (0, gpu)
-        self._context = call("CtxCreate", *arguments)
+        self.handle = call("CtxCreate", *arguments)
 
     def call(self, function: str, *arguments: object) -> Any:
-        call("CtxSetCurrent", self._context)
+        call("CtxSetCurrent", self.handle)
         return call(function, *arguments)
 
     def compile(self, program: Program) -> bytes:
         return nvrtc.cubin(program, self._capability)
 
     def close(self) -> None:
-        call("CtxDestroy", self._context)
+        call("CtxDestroy", self.handle)
 
 
 class CudaDevice(StreamDevice):

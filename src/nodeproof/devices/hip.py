@@ -10,6 +10,7 @@ from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.links import Mode
 from nodeproof.system import amd
 
 _MOST_THREADS = 2**32 - 1
@@ -72,6 +73,9 @@ def _check_shape(_kernel: object, groups: Any, _y: Any, _z: Any, threads: Any, *
 
 class Driver:
     """HIP, bound to one GPU."""
+
+    # ROCm picks the engine, or even a kernel, whichever stream asks.
+    peer_copy_modes: tuple[Mode, ...] = ("driver",)
 
     def __init__(self, info: DeviceInfo) -> None:
         # Not by UUID: some cards have none, and the partitions of one card may share theirs.

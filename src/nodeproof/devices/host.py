@@ -3,14 +3,14 @@
 import ctypes
 import mmap
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import pairwise
+from functools import partial
 
-from nodeproof.devices.protocol import Buffer, Kernel, Launch
+from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
 from nodeproof.devices.team import Team
+from nodeproof.devices.threads import ThreadQueue
 from nodeproof.kernels.jit import Library
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
@@ -20,32 +20,31 @@ from nodeproof.system import cpus, memory
 _libc = ctypes.CDLL(None)
 
 
-class HostQueue:
-    """Work is done by the time that each call returns."""
-
+class HostQueue(ThreadQueue):
     def __init__(self, team: Team) -> None:
+        super().__init__()
         self._team = team
 
     def launch(self, launches: Sequence[Launch]) -> None:
-        self._team.run(launches)
+        self._do(partial(self._team.run, launches))
 
-    def mark(self) -> float:
-        return time.perf_counter()
-
-    def seconds_between(self, marks: Sequence[float]) -> list[float]:
-        return [end - start for start, end in pairwise(marks)]
+    def copy(self, target: Buffer, source: Buffer, offset: int, size_bytes: int) -> None:
+        self._do(
+            partial(ctypes.memmove, target.handle + offset, source.handle + offset, size_bytes)
+        )
 
     def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+        self.finish()
         ctypes.memmove(buffer.handle + offset, data, len(data))
 
     def read(self, buffer: Buffer, offset: int, size_bytes: int) -> bytes:
+        self.finish()
         return ctypes.string_at(buffer.handle + offset, size_bytes)
-
-    def finish(self) -> None:
-        pass
 
 
 class HostDevice:
+    reaches_pinned = True
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         domains = [
@@ -101,6 +100,12 @@ class HostDevice:
         self._mappings[address] = mapping
         self._taken_bytes[node] += len(mapping)
         return Buffer(len(mapping), address, node, swappable=bool(refused), host_address=address)
+
+    def view(self, buffer: Buffer, offset: int, size_bytes: int) -> Buffer:
+        return buffer.at(offset, size_bytes)
+
+    def join(self, peer: Device) -> Reach:
+        return Reach((), kernel=True) if isinstance(peer, HostDevice) else STRANGERS
 
     def release(self, buffer: Buffer) -> None:
         self._mappings.pop(buffer.handle).close()

@@ -1,21 +1,25 @@
 """Any device with an OpenCL 1.2 driver."""
 
+import ctypes
 import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from nodeproof.devices.opencl_api import cl, translated
-from nodeproof.devices.opencl_survey import find, optional, survey, uses_host_memory
-from nodeproof.devices.protocol import Buffer, Kernel, Launch
+from nodeproof.devices.opencl_survey import find, optional, survey
+from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
 from nodeproof.kernels.dialects import c_source
 from nodeproof.kernels.program import Program
-from nodeproof.model.errors import DeviceError, OutOfMemoryError
+from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
 
-__all__ = ["open_device", "survey"]
+__all__ = ["open_device", "opener", "survey"]
 
 # OpenCL cannot say what is free. A driver that is asked for more may swap buffers out to the
 # host instead of refusing, so we leave it this share for its own use.
@@ -23,9 +27,27 @@ _DRIVER_SHARE = 0.03
 _u64 = struct.Struct("=Q").pack
 
 
+def _host_array(address: int, size_bytes: int) -> Any:
+    return np.asarray((ctypes.c_uint8 * size_bytes).from_address(address))
+
+
+class OpenClGate:
+    def __init__(self, context: Any) -> None:
+        self.event = cl.UserEvent(context)
+
+    @translated()
+    def open(self) -> None:
+        self.event.set_status(cl.command_execution_status.COMPLETE)
+
+    def held(self) -> bool:
+        return True
+
+
 class OpenClQueue:
     def __init__(self, context: Any, device: Any) -> None:
         self.handle = cl.CommandQueue(context, device, cl.command_queue_properties.PROFILING_ENABLE)
+        # Dropping the event of a copy to or from the host would wait for it.
+        self._copies: list[Any] = []
 
     @translated()
     def launch(self, launches: Sequence[Launch]) -> None:
@@ -37,8 +59,33 @@ class OpenClQueue:
             cl.enqueue_nd_range_kernel(self.handle, kernel.handle, *shape)
 
     @translated()
-    def mark(self) -> Any:
-        return cl.enqueue_marker(self.handle)
+    def copy(self, target: Buffer, source: Buffer, offset: int, size_bytes: int) -> None:
+        enqueue = partial(cl.enqueue_copy, self.handle)
+        if target.host_address:
+            host = _host_array(target.host_address + offset, size_bytes)
+            self._copies.append(enqueue(host, source.handle, src_offset=offset, is_blocking=False))
+        elif source.host_address:
+            host = _host_array(source.host_address + offset, size_bytes)
+            self._copies.append(enqueue(target.handle, host, dst_offset=offset, is_blocking=False))
+        else:
+            where = {"src_offset": offset, "dst_offset": offset, "byte_count": size_bytes}
+            enqueue(target.handle, source.handle, **where)
+
+    @translated()
+    def mark(self, *, wakes: bool = True) -> Any:
+        mark = cl.enqueue_marker(self.handle)
+        self.handle.flush()
+        return mark
+
+    @translated()
+    def wait_for(self, mark: Any) -> None:
+        cl.enqueue_barrier(self.handle, wait_for=[mark])
+
+    @translated()
+    def hold(self) -> OpenClGate:
+        gate = OpenClGate(self.handle.context)
+        self.wait_for(gate.event)
+        return gate
 
     @translated()
     def seconds_between(self, marks: Sequence[Any]) -> list[float]:
@@ -59,14 +106,18 @@ class OpenClQueue:
     @translated()
     def finish(self) -> None:
         self.handle.finish()
+        self._copies.clear()
 
 
 class OpenClDevice:
     @translated()
-    def __init__(self, info: DeviceInfo) -> None:
+    def __init__(self, info: DeviceInfo, context: Any = None) -> None:
         self.info = info
         self._device = find(info)
-        self._context = cl.Context([self._device])
+        self._context = context or cl.Context([self._device])
+        # A GPU's driver may move any buffer to the card before a kernel.
+        self.reaches_pinned = not info.is_gpu
+        self._mappings: dict[int, Any] = {}
         self._own_queue = self.queue()
         self._taken_bytes = 0
 
@@ -88,23 +139,46 @@ class OpenClDevice:
         self._taken_bytes += size_bytes
         return Buffer(size_bytes, handle)
 
+    @translated()
     def allocate_pinned(self, size_bytes: int) -> Buffer:
-        if not uses_host_memory(self._device):
-            cure = "Use the card's own back end, cuda or hip."
-            raise DeviceError("OpenCL moves host memory to the GPU before a kernel", cure=cure)
-        return self.allocate(size_bytes)
+        flags, access = cl.mem_flags, cl.map_flags.READ | cl.map_flags.WRITE
+        handle = cl.Buffer(self._context, flags.READ_WRITE | flags.ALLOC_HOST_PTR, size_bytes)
+        queue = self._own_queue.handle
+        mapping, _ = cl.enqueue_map_buffer(queue, handle, access, 0, (size_bytes,), np.uint8)
+        mapping[::4096] = 0
+        if self.reaches_pinned:
+            # A kernel may not use a mapped buffer. On a CPU the address holds without the map.
+            mapping.base.release().wait()
+        else:
+            self._mappings[mapping.ctypes.data] = mapping.base
+        return Buffer(size_bytes, handle, host_address=mapping.ctypes.data)
+
+    @translated()
+    def view(self, buffer: Buffer, offset: int, size_bytes: int) -> Buffer:
+        host_address = buffer.host_address and buffer.host_address + offset
+        part = buffer.handle.get_sub_region(offset, size_bytes)
+        return Buffer(size_bytes, part, host_address=host_address)
+
+    def join(self, peer: Device) -> Reach:
+        if not isinstance(peer, OpenClDevice) or peer._context != self._context:
+            return STRANGERS
+        return Reach(("driver",), kernel=self.reaches_pinned and peer.reaches_pinned)
 
     def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
         return nullcontext(())
 
     @translated()
     def release(self, buffer: Buffer) -> None:
+        if buffer.host_address is None:
+            self._taken_bytes -= buffer.size_bytes
+        elif mapping := self._mappings.pop(buffer.host_address, None):
+            mapping.release().wait()
         buffer.handle.release()
-        self._taken_bytes -= buffer.size_bytes
 
     def _compile(self, program: Program, threads: int) -> dict[str, Any]:
         with warnings.catch_warnings(action="ignore"):  # Of any text in the compiler's log.
-            built = cl.Program(self._context, c_source(program, "opencl", threads)).build()
+            source = c_source(program, "opencl", threads)
+            built = cl.Program(self._context, source).build(devices=[self._device])
         return {name: cl.Kernel(built, name) for name in program.kernels}
 
     @translated()
@@ -127,6 +201,20 @@ class OpenClDevice:
 
     def close(self) -> None:
         self._own_queue.finish()
+
+
+def opener(together: Sequence[DeviceInfo]) -> Callable[[DeviceInfo], OpenClDevice]:
+    """The devices of each platform get one context."""
+
+    @cache
+    def context_of(platform: Any) -> Any:
+        return cl.Context([device for device in map(find, together) if device.platform == platform])
+
+    @translated()
+    def open_shared(info: DeviceInfo) -> OpenClDevice:
+        return OpenClDevice(info, context_of(find(info).platform))
+
+    return open_shared
 
 
 open_device = OpenClDevice

@@ -38,10 +38,6 @@ def optional(device: Any, name: str) -> Any:
         return None
 
 
-def uses_host_memory(device: Any) -> bool:
-    return not _is_gpu(device) or bool(optional(device, "host_unified_memory"))
-
-
 def _pci_address(device: Any) -> str | None:
     extensions = device.extensions.split()
     if "cl_khr_pci_bus_info" in extensions and (raw := raw_info(device, _PCI_BUS_INFO_KHR, 16)):
@@ -70,7 +66,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         model=(optional(device, "board_name_amd") or device.name).strip(),
         total_bytes=device.global_mem_size,
         is_gpu=is_gpu,
-        shares_host_memory=uses_host_memory(device),
+        shares_host_memory=not is_gpu or bool(optional(device, "host_unified_memory")),
         cache_bytes=device.global_mem_cache_size,
         max_buffer_bytes=device.max_mem_alloc_size,
         watchdog=bool(optional(device, "kernel_exec_timeout_nv")),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from nodeproof.kernels.program import Program
 from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.links import Mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,11 @@ class Buffer:
     swappable: bool = False
     # Where the CPU finds pinned memory.
     host_address: int | None = None
+
+    def at(self, offset: int, size_bytes: int) -> "Buffer":
+        """A part of it, for back ends whose handles are addresses. Any core may work on it."""
+        host_address = self.host_address and self.host_address + offset
+        return Buffer(size_bytes, self.handle + offset, host_address=host_address)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +50,46 @@ class Launch(NamedTuple):
         return (ctypes.c_uint64 * len(values))(*values)
 
 
+class Reach(NamedTuple):
+    """How two devices can move data between their memories."""
+
+    # The modes of the runtime's own copy call.
+    copy_modes: tuple[Mode, ...]
+    # Whether a kernel on either can read and write the other's memory.
+    kernel: bool
+
+
+# Devices that share no runtime. Their queues cannot wait on each other.
+STRANGERS = Reach((), kernel=False)
+
+
+class Gate(Protocol):
+    def open(self) -> None: ...
+
+    def held(self) -> bool:
+        """Once its queue has finished: whether the gate stayed shut until it was opened."""
+
+
 class Queue(Protocol):
     """Work on one device, done in order."""
 
     def launch(self, launches: Sequence[Launch]) -> None:
         """Queues launches that do not depend on each other. All end before later work starts."""
 
-    def mark(self) -> Any:
-        """Queues a time stamp."""
+    def copy(self, target: Buffer, source: Buffer, offset: int, size_bytes: int) -> None:
+        """Queues the runtime's own copy, between the same offsets of two buffers."""
+
+    def mark(self, *, wakes: bool = True) -> Any:
+        """Queues a time stamp. One that wakes no sleeping waiter costs the device less."""
+
+    def wait_for(self, mark: Any) -> None:
+        """Holds later work until a mark, on any device of the same runtime, is reached."""
+
+    def hold(self) -> Gate:
+        """Holds later work until the gate is opened, so that it runs with no gaps."""
 
     def seconds_between(self, marks: Sequence[Any]) -> list[float]:
-        """Waits for the marks, gives the time from each to the next, and uses them up."""
+        """Waits for this device's marks, gives the time from each to the next, and uses them up."""
 
     def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
         """Copies to the device after all queued work, and waits."""
@@ -68,6 +103,8 @@ class Queue(Protocol):
 
 class Device(Protocol):
     info: DeviceInfo
+    # Whether its kernels read and write pinned memory where it lies.
+    reaches_pinned: bool
 
     def free_bytes(self) -> int:
         """What could be allocated now, with nothing held back."""
@@ -76,10 +113,16 @@ class Device(Protocol):
         """Memory that is really there, not only promised, or else `OutOfMemoryError`."""
 
     def allocate_pinned(self, size_bytes: int) -> Buffer:
-        """Host memory that the device reaches directly."""
+        """Host memory that the device copies to and from at full speed."""
 
     def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
         """Two addresses of the same physical memory, or none if the back end cannot map that."""
+
+    def view(self, buffer: Buffer, offset: int, size_bytes: int) -> Buffer:
+        """A part of a buffer, starting at a multiple of 4 KiB. It needs no release."""
+
+    def join(self, peer: "Device") -> Reach:
+        """Opens the way between two devices that were opened together, in both directions."""
 
     def release(self, buffer: Buffer) -> None: ...
 

@@ -2,22 +2,33 @@
 
 import ctypes
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from ctypes import c_void_p
+from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol
 
-from nodeproof.devices.protocol import Buffer, Kernel, Launch
-from nodeproof.kernels.program import Program
+from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
+from nodeproof.kernels.program import Program, template
+from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.links import Mode
 
 _STREAM_NON_BLOCKING = 1
 _EVENT_BLOCKING_SYNC = 1
 _HOST_PORTABLE, _HOST_MAPPED = 1, 2
+_STAGED = Reach(("staged",), kernel=False)
+
+GATE = Program(("gate",), c=partial(template, "nodeproof.devices", "gate.c"), llvm=str, threads=1)
 
 
 class Driver(Protocol):
     """One vendor's library, bound to one GPU."""
+
+    # As DeviceCanAccessPeer and CtxEnablePeerAccess take them.
+    gpu: Any
+    handle: Any
+    peer_copy_modes: tuple[Mode, ...]
 
     def call(self, function: str, *arguments: object) -> Any:
         """Calls a function by its CUDA name less `cu`, and returns what it puts out."""
@@ -27,9 +38,29 @@ class Driver(Protocol):
     def close(self) -> None: ...
 
 
+class StreamGate:
+    """A kernel that spins on a flag in pinned memory."""
+
+    def __init__(self, device: "StreamDevice") -> None:
+        self._kernel = device.build(GATE)["gate"]
+        self.buffer = device.allocate_pinned(8)
+        self._flags = (ctypes.c_uint32 * 2).from_address(self.buffer.host_address or 0)
+
+    def shut(self) -> Launch:
+        self._flags[:] = [0, 0]
+        return Launch(self._kernel, 1, [self.buffer])
+
+    def open(self) -> None:
+        self._flags[0] = 1
+
+    def held(self) -> bool:
+        return not self._flags[1]
+
+
 class Stream:
-    def __init__(self, driver: Driver) -> None:
-        self._call = driver.call
+    def __init__(self, device: "StreamDevice") -> None:
+        self._device, self._call = device, device.driver.call
+        self._gate: StreamGate | None = None
         self.handle = self._call("StreamCreate", _STREAM_NON_BLOCKING)
 
     def launch(self, launches: Sequence[Launch]) -> None:
@@ -41,11 +72,23 @@ class Stream:
             parameters = ctypes.addressof(pointers)
             self._call("LaunchKernel", kernel.handle, *shape, 0, self.handle, parameters, 0)
 
-    def mark(self) -> Any:
+    def copy(self, target: Buffer, source: Buffer, offset: int, size_bytes: int) -> None:
+        ends = (target.handle + offset, source.handle + offset)
+        self._call("MemcpyAsync", *ends, size_bytes, self.handle)
+
+    def mark(self, *, wakes: bool = True) -> Any:
         # A sleeping wait leaves the core to the host's own test.
-        event = self._call("EventCreate", _EVENT_BLOCKING_SYNC)
+        event = self._call("EventCreate", _EVENT_BLOCKING_SYNC if wakes else 0)
         self._call("EventRecord", event, self.handle)
         return event
+
+    def wait_for(self, mark: Any) -> None:
+        self._call("StreamWaitEvent", self.handle, mark, 0)
+
+    def hold(self) -> StreamGate:
+        self._gate = self._gate or StreamGate(self._device)
+        self.launch([self._gate.shut()])
+        return self._gate
 
     def seconds_between(self, marks: Sequence[Any]) -> list[float]:
         self._call("EventSynchronize", marks[-1])
@@ -77,8 +120,15 @@ class Stream:
     def finish(self) -> None:
         self._call("StreamSynchronize", self.handle)
 
+    def close(self) -> None:
+        self._call("StreamDestroy", self.handle)
+        if self._gate:
+            self._device.release(self._gate.buffer)
+
 
 class StreamDevice:
+    reaches_pinned = True
+
     def __init__(self, info: DeviceInfo, driver: Driver) -> None:
         self.info = info
         self.driver = driver
@@ -100,6 +150,29 @@ class StreamDevice:
     def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
         return nullcontext(())
 
+    def view(self, buffer: Buffer, offset: int, size_bytes: int) -> Buffer:
+        return buffer.at(offset, size_bytes)
+
+    def join(self, peer: Device) -> Reach:
+        if not isinstance(peer, StreamDevice) or peer.info.backend != self.info.backend:
+            return STRANGERS
+        ours, theirs = self.driver, peer.driver
+        ways = ((ours, theirs), (theirs, ours))
+        if not all(one.call("DeviceCanAccessPeer", one.gpu, other.gpu) for one, other in ways):
+            return _STAGED
+        with ExitStack() as undo:
+            for one, other in ways:
+                try:
+                    one.call("CtxEnablePeerAccess", other.handle, 0)
+                except DeviceError as error:
+                    # Without a switch, a GPU has at most eight peers.
+                    if "TOO_MANY_PEERS" in str(error):
+                        return _STAGED
+                    raise
+                undo.callback(one.call, "CtxDisablePeerAccess", other.handle)
+            undo.pop_all()
+        return Reach(ours.peer_copy_modes, kernel=True)
+
     def release(self, buffer: Buffer) -> None:
         if buffer.host_address is None:
             self.driver.call("MemFree", buffer.handle)
@@ -118,12 +191,12 @@ class StreamDevice:
         }
 
     def queue(self) -> Stream:
-        self._streams.append(Stream(self.driver))
+        self._streams.append(Stream(self))
         return self._streams[-1]
 
     def close(self) -> None:
         for stream in self._streams:
-            self.driver.call("StreamDestroy", stream.handle)
+            stream.close()
         for module in self._modules:
             self.driver.call("ModuleUnload", module)
         self.driver.close()

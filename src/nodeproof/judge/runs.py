@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nodeproof.judge.kinds import Kind
 from nodeproof.model.hardware import Unusable
-from nodeproof.model.report import Finding, Report, Result
+from nodeproof.model.report import Finding, Report, Result, Skip
 
 _LOOK_AND_RETRY = "Read the kernel log (dmesg) for the cause, and run again."
 
@@ -21,6 +21,8 @@ UNAVAILABLE = Kind(
     "A device that was asked for cannot be opened.",
     _LOOK_AND_RETRY,
 )
+SKIPPED = Kind("check.skipped", "info", "A check does not apply here.")
+UNEQUIPPED = Kind("check.skipped", "warn", "A check applies here, but a library is missing.")
 UNFINISHED = Kind(
     "run.unfinished", "incomplete", "A check did not reach its end.", "Run again, to the end."
 )
@@ -59,6 +61,12 @@ def unusable_device(result: Result, report: Report) -> Iterator[Finding]:
         yield kind(f"Not tested: {gpu.reason}.", gpu.cure)
 
 
+def skipped(result: Result, report: Report) -> Iterator[Finding]:
+    if isinstance(skip := result.evidence, Skip):
+        kind = UNEQUIPPED if skip.is_wanted else SKIPPED
+        yield kind(f"No {skip.check} check: {skip.reason}.", skip.cure)
+
+
 def cut_short(result: Result, report: Report) -> Iterator[Finding]:
     if trouble := result.trouble:
         where = f" at '{trouble.stage}'" if trouble.stage else " before it began"
@@ -69,4 +77,4 @@ def cut_short(result: Result, report: Report) -> Iterator[Finding]:
         yield UNFINISHED(f"The {result.check} check did not reach its end.")
 
 
-RULES = (unusable_device, cut_short)
+RULES = (unusable_device, skipped, cut_short)

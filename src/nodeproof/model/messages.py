@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from nodeproof.model.hardware import DeviceInfo, Reading, Sample
 from nodeproof.model.memtest import Mismatch
-from nodeproof.model.report import Plan, Result, Trouble
+from nodeproof.model.report import Plan, Result
+from nodeproof.model.trouble import Trouble
 
 
 class Survey(Struct, frozen=True, tag=True):
@@ -37,6 +38,9 @@ class Job(Struct, frozen=True, kw_only=True, tag=True):
     seed: int
     # 1 asks for milestones, 2 for one after each batch of a sweep as well.
     narration: int = 0
+    # For a fresh worker after a lost one: the steps not to repeat, and the ends not to join.
+    done: frozenset[str] = frozenset()
+    barred: frozenset[frozenset[str]] = frozenset()
 
 
 class Found(Struct, frozen=True, tag=True):
@@ -75,12 +79,25 @@ class Update(Struct, frozen=True, tag=True):
     result: Result
 
 
+class Attempt(Struct, frozen=True, tag=True):
+    """Announces a step, so that the parent knows what to blame if no more is heard."""
+
+    step: str
+    ends: tuple[str, ...]
+
+
+class Addendum(Struct, frozen=True, tag=True):
+    """More measurements and evidence for a device's result."""
+
+    result: Result
+
+
 class Ended(Struct, frozen=True, tag=True):
     trouble: Trouble | None = None
 
 
 Task = Survey | Sense | Watch | Job
-Event = Found | Sensed | Sampled | Milestone | Progress | Update | Ended
+Event = Found | Sensed | Sampled | Milestone | Progress | Update | Attempt | Addendum | Ended
 
 
 class Send(Protocol):

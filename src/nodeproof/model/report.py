@@ -7,7 +7,9 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from nodeproof.model.hardware import DeviceInfo, Host, Reading, Unusable
+from nodeproof.model.links import LinksEvidence, LinksPlan
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
+from nodeproof.model.trouble import Trouble
 
 FORMAT = 1
 
@@ -15,8 +17,20 @@ Verdict = Literal["pass", "warn", "fail", "incomplete"]
 Status = Literal["pass", "warn", "fail", "incomplete", "skipped"]
 Severity = Literal["info", "warn", "fail", "incomplete"]
 Params = dict[str, int | float | str]
-Plan = MemtestPlan | SelftestPlan
-Evidence = MemtestEvidence | SelftestEvidence | Unusable
+
+
+class Skip(Struct, frozen=True, kw_only=True, tag="skip", tag_field="kind"):
+    """Why a check does not run here."""
+
+    check: str
+    reason: str
+    cure: str = ""
+    # It applies to this node, and only lacks a library.
+    is_wanted: bool = False
+
+
+Plan = MemtestPlan | SelftestPlan | LinksPlan
+Evidence = MemtestEvidence | SelftestEvidence | LinksEvidence | Unusable | Skip
 
 WORST_FIRST: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
@@ -45,18 +59,6 @@ class Finding(Struct, frozen=True, kw_only=True):
     severity: Severity
     message: str
     action: str = ""
-
-
-class Trouble(Struct, frozen=True, kw_only=True):
-    """Why a worker did not reach its end."""
-
-    kind: Literal["error", "crashed", "stalled", "interrupted", "halted"]
-    detail: str
-    cure: str = ""
-    stage: str = ""
-    bad_memory: bool = False
-    # A process that outlived SIGKILL.
-    stuck_pid: int | None = None
 
 
 class Result(Struct, kw_only=True):

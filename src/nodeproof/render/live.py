@@ -18,16 +18,15 @@ class LiveProgress:
     def __init__(self, display: progress.Progress) -> None:
         self._display = display
         self._waiting = display.add_task("", total=None, stage="finding devices", left="", alarm="")
-        self._rows: dict[Job, tuple[progress.TaskID, float]] = {}
+        self._rows: dict[str, tuple[progress.TaskID, float]] = {}
 
     def _row(self, job: Job) -> tuple[progress.TaskID, float]:
-        if job not in self._rows:
+        title = f"{job.check} {job.devices[0].name}" if len(job.devices) == 1 else job.check
+        if title not in self._rows:
             self._display.update(self._waiting, visible=False)
-            where = job.devices[0].name if len(job.devices) == 1 else ""
-            title = f"{job.check} {where}"
             row = self._display.add_task(title, total=None, stage="", left="", alarm="")
-            self._rows[job] = row, time.monotonic()
-        return self._rows[job]
+            self._rows[title] = row, time.monotonic()
+        return self._rows[title]
 
     def __call__(self, task: Task, event: Event) -> None:
         if not isinstance(task, Job):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.quantities import format_numbers, format_size
+from nodeproof.model.quantities import format_numbers, format_rate, format_size
 from nodeproof.model.report import Report, Result, device_of
 from nodeproof.render.text import Line, status_table, table
 
@@ -19,7 +19,7 @@ def _rate(result: Result) -> str:
         return "-"
     ran = [test for test in evidence.tests if test.test in rates]
     rate = rates[max(ran, key=lambda test: (test.test == 10, test.words_due)).test]
-    return f"{rate:.0f}" if rate >= 100 else f"{rate:.1f}"
+    return format_rate(rate)
 
 
 def _row(result: Result, report: Report) -> tuple[str, ...]:

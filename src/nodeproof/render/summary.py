@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import Finding, Report, Result, findings_worst_first
-from nodeproof.render import memory, selftest
+from nodeproof.render import links, memory, selftest
 from nodeproof.render.text import STATUS_STYLES, Line
 
 _MEANINGS = {
@@ -15,7 +15,7 @@ _MEANINGS = {
     "fail": "is not fit for work",
     "incomplete": "could not be tested in full",
 }
-_COVERAGE = {"memtest": memory.coverage, "selftest": selftest.coverage}
+_COVERAGE = {"memtest": memory.coverage, "selftest": selftest.coverage, "links": links.coverage}
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
 
@@ -75,9 +75,9 @@ def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
 def summary(report: Report) -> Iterator[Line]:
     yield from _headline(report)
     for check, coverage in _COVERAGE.items():
-        if results := [result for result in report.results if result.check == check]:
-            yield Line()
-            yield from coverage(results, report)
+        results = [result for result in report.results if result.check == check]
+        if results and (lines := list(coverage(results, report))):
+            yield from (Line(), *lines)
     groups = defaultdict(list)
     for result, finding in findings_worst_first(report):
         groups[finding.severity, finding.code].append((result, finding))

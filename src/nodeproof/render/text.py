@@ -28,13 +28,14 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[str]:
+def table(rows: Sequence[Sequence[str]], right: Iterable[int] = (), gap: int = 2) -> list[str]:
     """Rows in columns; those numbered in `right` are aligned to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     sides = [">" if column in right else "<" for column in range(len(widths))]
     cells = (zip(row, sides, widths, strict=True) for row in rows)
     return [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip() for row in cells
+        (" " * gap).join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip()
+        for row in cells
     ]
 
 

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from nodeproof import checks
+from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.devices.selection import select
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import parse_level
+from nodeproof.model.links import LinksPlan
 from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.messages import Job
 from nodeproof.model.quantities import split_list
@@ -38,7 +40,7 @@ def check(
     if not names:
         raise UsageError("--skip leaves no check to run")
 
-    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+    def planner(devices: Sequence[DeviceInfo]) -> list[session.Stage]:
         return [checks.level_jobs(name, depth, devices, options.seed) for name in names]
 
     return session.run("check", planner, options, choose=_gpus_and_host, level=depth.name)
@@ -56,3 +58,10 @@ def selftest(options: Options) -> Report:
         return [memtest_request.selftest_jobs(devices, options.seed)]
 
     return session.run("selftest", planner, options, choose=_gpus_and_host)
+
+
+def links(options: Options, plan: LinksPlan) -> Report:
+    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+        return [links_request.jobs_for(plan, devices, options.seed)]
+
+    return session.run("links", planner, options, choose=_gpus_and_host)

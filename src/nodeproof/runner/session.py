@@ -9,15 +9,17 @@ from nodeproof.judge import judge
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
 from nodeproof.model.messages import Event, Job, Task, Update, Watch
-from nodeproof.model.report import Report, Result, Trouble
+from nodeproof.model.report import Report, Result, Skip
+from nodeproof.model.trouble import Trouble
 from nodeproof.model.version import VERSION
+from nodeproof.runner import links
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import supervise
 from nodeproof.runner.survey import look
 from nodeproof.system import cpus
 
 # Stages run one after another, and the jobs of one stage at once.
-Stage = Sequence[Job | Watch]
+Stage = Sequence[Job | Watch | Skip]
 Planner = Callable[[Sequence[DeviceInfo]], Sequence[Stage]]
 Chooser = Callable[[Sequence[str], selection.Surveyed], selection.Selection]
 
@@ -30,7 +32,14 @@ def _halts_others(job: Job, result: Result) -> bool:
 
 
 def _run_stage(stage: Stage, options: Options) -> list[Result]:
+    if skips := [skip for skip in stage if isinstance(skip, Skip)]:
+        return [
+            Result(check=skip.check, device="host", evidence=skip, finished=True) for skip in skips
+        ]
+    tasks = [task for task in stage if not isinstance(task, Skip)]
     jobs = [task for task in stage if isinstance(task, Job)]
+    if jobs and jobs[0].check == "links":
+        return links.run(jobs[0], options)
     results = {
         job.devices[0].name: Result(check=job.check, device=job.devices[0].name, plan=job.plan)
         for job in jobs
@@ -45,7 +54,7 @@ def _run_stage(stage: Stage, options: Options) -> list[Result]:
         options.observe(task, event)
 
     troubles = dict(
-        zip(stage, supervise(stage, on_event, options.timeout_s, options.stop), strict=True)
+        zip(tasks, supervise(tasks, on_event, options.timeout_s, options.stop), strict=True)
     )
     for job in jobs:
         trouble = troubles[job]

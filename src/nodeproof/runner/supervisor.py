@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from nodeproof.devices import environment_for
 from nodeproof.model.messages import Ended, Event, Job, Progress, Task, Watch
 from nodeproof.model.quantities import format_duration
-from nodeproof.model.report import Trouble
+from nodeproof.model.trouble import Trouble
 
 _POLL_S = 0.05
 # How long a worker has to die. One that is stuck in a driver never will.

@@ -29,7 +29,7 @@ from nodeproof.model.messages import (
     Task,
     Watch,
 )
-from nodeproof.model.report import Trouble
+from nodeproof.model.trouble import Trouble
 
 _PR_SET_PDEATHSIG = 1
 _PROGRESS_INTERVAL_S = 0.05

@@ -12,6 +12,7 @@ from nodeproof.system.files import at, read_fields, read_text
 ROCM_MAJORS = (6, 7)
 INSTALL_CURE = "Install ROCm 6 or 7 with its HIP runtime, or set ROCM_PATH to where it is."
 _MI300A_ID = 0x74A0
+_XGMI_LINK = "11"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Node:
     # Such as gfx90a.
     target: str
     is_mi300a: bool
+    folder: Path
 
 
 def nodes() -> list[Node]:
@@ -39,6 +41,7 @@ def nodes() -> list[Node]:
                     slot=f"{fields.get('domain', 0):04x}:{bus:02x}:{slot:02x}",
                     target=f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}",
                     is_mi300a=fields.get("device_id") == _MI300A_ID,
+                    folder=path.parent,
                 )
             )
     return found
@@ -46,6 +49,16 @@ def nodes() -> list[Node]:
 
 def node_at(pci_address: str) -> Node | None:
     return next((node for node in nodes() if pci_address.startswith(node.slot)), None)
+
+
+def xgmi_gb_s(source_address: str, target_address: str) -> float | None:
+    """The peak of the xGMI link between two GPUs: 0 if it is not given, None with no link."""
+    source, target = node_at(source_address), node_at(target_address)
+    for path in source.folder.glob("io_links/*/properties") if source else ():
+        link = read_fields(path, " ")
+        if target and (link.get("type"), link.get("node_to")) == (_XGMI_LINK, target.folder.name):
+            return int(link.get("max_bandwidth", 0)) / 1000
+    return None
 
 
 def has_device_nodes() -> bool:

@@ -6,12 +6,16 @@ from typing import Any, Literal
 import pynvml
 
 from nodeproof.model.hardware import Reading
+from nodeproof.model.links import PcieLink
 
 
 def _ask(query: str, *arguments: object) -> Any:
     """The answer, or None for whatever this driver or card will not say."""
+    function = getattr(pynvml, f"nvmlDeviceGet{query}", None)
+    if function is None or any(argument is None for argument in arguments):
+        return None
     try:
-        return getattr(pynvml, f"nvmlDeviceGet{query}")(*arguments)
+        return function(*arguments)
     except pynvml.NVMLError:
         return None
 
@@ -49,9 +53,55 @@ def readings(when: Literal["before", "after"]) -> list[Reading]:
     return [_reading(gpu, uuid, when) for gpu, uuid in named if uuid]
 
 
+def _handle(uuid: str) -> Any:
+    return _ask("HandleByUUID", uuid) if _start() else None
+
+
 def temperature_c(uuid: str) -> float | None:
-    if not _start():
-        return None
-    gpu = _ask("HandleByUUID", uuid)
-    degrees = None if gpu is None else _ask("Temperature", gpu, pynvml.NVML_TEMPERATURE_GPU)
+    degrees = _ask("Temperature", _handle(uuid), pynvml.NVML_TEMPERATURE_GPU)
     return None if degrees is None else float(degrees)
+
+
+def pcie_link(uuid: str) -> PcieLink | None:
+    gpu = _handle(uuid)
+    queries = (
+        "CurrPcieLinkGeneration",
+        "CurrPcieLinkWidth",
+        "MaxPcieLinkGeneration",
+        "MaxPcieLinkWidth",
+    )
+    answers = [_ask(query, gpu) for query in queries]
+    return (
+        PcieLink(**dict(zip(PcieLink.__struct_fields__, answers, strict=True)))
+        if all(answers)
+        else None
+    )
+
+
+def has_c2c(uuid: str) -> bool:
+    mode = _ask("C2cModeInfoV1", _handle(uuid))
+    return bool(mode and mode.isC2cEnabled)
+
+
+def is_nvlinked(source: str, target: str) -> bool | None:
+    gpus = (_handle(source), _handle(target))
+    status = _ask("P2PStatus", *gpus, pynvml.NVML_P2P_CAPS_INDEX_NVLINK)
+    return None if status is None else bool(status == pynvml.NVML_P2P_STATUS_OK)
+
+
+def nvlink_gb_s(source: str, target: str) -> float | None:
+    """Of the links that are up, and lead to a switch or straight to the target."""
+    gpu, far_end = _handle(source), _ask("PciInfo", _handle(target))
+
+    def leads_there(link: int) -> bool:
+        if _ask("NvLinkRemoteDeviceType", gpu, link) == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
+            return True
+        remote = _ask("NvLinkRemotePciInfo", gpu, link)
+        return bool(remote and far_end and remote.busId == far_end.busId)
+
+    links = range(pynvml.NVML_NVLINK_MAX_LINKS)
+    count = sum(bool(_ask("NvLinkState", gpu, link)) and leads_there(link) for link in links)
+    fields = _ask("FieldValues", gpu, [pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON])
+    if not count or not fields or fields[0].nvmlReturn:
+        return None
+    return count * float(fields[0].value.uiVal) / 1000

@@ -1,6 +1,5 @@
 """The memory tests. docs/memtest.md says what each one finds."""
 
-import hashlib
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -29,11 +28,6 @@ class Setup:
     region_words: int
     iterations: int = 100
     fade_wait_s: float = 0
-
-
-def key_for(seed: int, pass_number: int, test: int) -> int:
-    digest = hashlib.sha256(f"{seed} {pass_number} {test}".encode()).digest()
-    return int.from_bytes(digest[:8], "little")
 
 
 def chosen_key(pattern: int, test: int) -> int | None:

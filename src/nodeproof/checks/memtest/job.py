@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from itertools import count
 
-from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_key, key_for
+from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_key
 from nodeproof.checks.memtest.ledger import Ledger
 from nodeproof.checks.memtest.log import Outcome
 from nodeproof.checks.memtest.planting import Sites, flip
@@ -18,6 +18,7 @@ from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
 from nodeproof.model.messages import Job, Milestone, Progress, Send, Update
 from nodeproof.model.quantities import GIB, WORD_BYTES, format_size
 from nodeproof.model.report import Result
+from nodeproof.model.seeds import key_for
 
 # Whatever the clock says, a level tests this much of the host's memory if it is free.
 _LEAST_HOST_BYTES = GIB

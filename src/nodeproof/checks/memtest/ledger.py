@@ -63,7 +63,12 @@ class Ledger:
         return self._tests[test]
 
     def add(
-        self, outcome: Outcome, test: int, pass_number: int, sweep: int, planted: Mapping[int, int]
+        self,
+        outcome: Outcome,
+        test: int,
+        pass_number: int,
+        sweep: int,
+        planted: Mapping[int, int] = {},
     ) -> list[Mismatch]:
         """Returns the sweep's records. `planted` is the bit flipped before it, by offset."""
         evidence, record = self.evidence, self.record_of(test)

@@ -6,6 +6,7 @@ sweep to sweep. Nothing is stored for comparison, so any failure can be replayed
 
 from collections.abc import Callable
 
+from nodeproof.kernels.formulas import mix
 from nodeproof.kernels.trace import Value
 
 Formula = Callable[[Value, Value, Value], Value]
@@ -27,11 +28,8 @@ def own_address(index: Value, key: Value, variant: Value) -> Value:
 
 
 def scrambled(index: Value, key: Value, variant: Value) -> Value:
-    """SplitMix64's mixer. It is a bijection, so no two values in the region are equal."""
-    state = index + key
-    state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
-    state = (state ^ (state >> 27)) * 0x94D049BB133111EB
-    return state ^ (state >> 31) ^ variant
+    """No two values in the region are equal."""
+    return mix(index + key) ^ variant
 
 
 def rotating(index: Value, key: Value, variant: Value) -> Value:

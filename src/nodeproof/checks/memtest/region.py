@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeproof.devices.protocol import Buffer, Device
-from nodeproof.model.errors import OutOfMemoryError
+from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.quantities import GIB, MIB, whole_words
@@ -25,6 +25,9 @@ def reserve_bytes(info: DeviceInfo, free_bytes: int) -> int:
 
 class Region:
     def __init__(self, device: Device, plan: MemtestPlan) -> None:
+        if plan.mapped and not device.reaches_pinned:
+            cure = "Use the card's own back end, cuda or hip."
+            raise DeviceError("this driver moves host memory to the GPU before a kernel", cure=cure)
         self._device = device
         self._allocate = device.allocate_pinned if plan.mapped else device.allocate
         self.chunks: list[Buffer] = []

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Literal
 
-from nodeproof.checks.memtest.catalogue import TESTS, Setup, key_for
+from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.planting import Sites, flip
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.devices import open_device
@@ -14,6 +14,7 @@ from nodeproof.model.memtest import SelftestEvidence, SelftestPlan, Trial
 from nodeproof.model.messages import Job, Progress, Send, Update
 from nodeproof.model.quantities import GIB, MIB, WORD_BYTES
 from nodeproof.model.report import Measurement, Result
+from nodeproof.model.seeds import key_for
 
 _RANDOM_FLIPS = 4
 _ALIAS_BYTES = 2 * MIB

@@ -1,0 +1,1 @@
+"""Do the links move data intact, and at their rate?"""

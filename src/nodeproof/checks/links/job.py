@@ -1,0 +1,178 @@
+"""The link test, in the one worker that holds every device. Scenarios run one at a time."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from nodeproof.checks.links.bandwidth import Meter, WrongDataError
+from nodeproof.checks.links.batch import Fault, room_bytes, run_batch
+from nodeproof.checks.links.fabric import Fabric
+from nodeproof.checks.links.latency import latency_us
+from nodeproof.checks.links.paths import Paths
+from nodeproof.checks.links.scenarios import HOST, Scenario, every_scenario, host_copies
+from nodeproof.model.links import Damage, LinksEvidence, LinksPlan, PcieLink, is_host, keeper
+from nodeproof.model.messages import Addendum, Attempt, Job, Progress, Send
+from nodeproof.model.quantities import KIB, MIB, whole_words
+from nodeproof.model.report import Measurement, Params, Result
+from nodeproof.model.seeds import key_for
+from nodeproof.system import topology
+
+_SAMPLE_S = 0.025
+# Filling and checking take about this many times as long again as a sample's copies.
+_OVERHEAD = 3
+_SWEEP_BYTES = [4 * KIB * 4**power for power in range(9)]
+_RUNTIME_VARIABLES = ("HSA_ENABLE_SDMA", "HSA_ENABLE_PEER_SDMA")
+
+
+class LinksRun:
+    def __init__(self, job: Job, plan: LinksPlan, send: Send) -> None:
+        self._started = time.monotonic()
+        self._job, self._plan, self._send = job, plan, send
+        self._stage = ""
+        self._left_s: float | None = None
+        self._fabric = Fabric(job, plan, self._announce)
+        self._paths = Paths(self._fabric)
+        self._described: set[tuple[str, str]] = set()
+
+    def _beat(self) -> None:
+        self._send(Progress(self._stage, self._left_s))
+
+    def _announce(self, step: str, ends: Sequence[str]) -> None:
+        self._stage = step
+        self._send(Attempt(step, tuple(ends)))
+        self._beat()
+
+    def _add(
+        self, ends: Sequence[str], evidence: LinksEvidence, *measurements: Measurement
+    ) -> None:
+        device = keeper(ends, [device.name for device in self._job.devices])
+        result = Result(
+            check="links", device=device, evidence=evidence, measurements=[*measurements]
+        )
+        self._send(Addendum(result))
+
+    def _scenarios(self) -> list[Scenario]:
+        fabric = self._fabric
+        if self._plan.host_links_only:
+            linked = (gpu for gpu in fabric.gpus if (gpu, HOST) in fabric.reaches)
+            return [scenario for gpu in linked for scenario in host_copies(gpu)]
+        scenarios = list(every_scenario(fabric.gpus, fabric.nodes, fabric.reaches))
+        firsts: dict[tuple[str, str], Scenario] = {}
+        for scenario in (one for one in scenarios if len(one.routes) == 1 and self._plan.sweep):
+            firsts.setdefault((scenario.source, scenario.target), scenario)
+        return scenarios + [
+            replace(scenario, size_bytes=size)
+            for scenario in firsts.values()
+            for size in _SWEEP_BYTES
+            if 2 * size <= room_bytes(fabric, scenario)
+        ]
+
+    def _params(self, scenario: Scenario) -> Params:
+        params: Params = {
+            "pattern": scenario.pattern,
+            "mode": scenario.mode,
+            "engine": scenario.engine,
+        }
+        for place, side in enumerate(("source", "target")):
+            name = getattr(scenario, side)
+            params[side] = HOST if is_host(name) else name
+            nodes = {self._fabric.ends_of(route)[place].numa_node for route in scenario.routes}
+            node = self._fabric.ends_of(scenario.routes[0])[place].numa_node
+            if (
+                is_host(name)
+                and node is not None
+                and (len(nodes) == 1 or scenario.pattern == "duplex")
+            ):
+                params[f"{side}_numa"] = node
+        return params | ({"bytes": scenario.size_bytes} if scenario.size_bytes else {})
+
+    def _bandwidth(self, scenario: Scenario, sample_s: float) -> None:
+        meter = Meter(self._fabric, scenario, self._job.seed, self._beat)
+        size_bytes, copies = meter.shape(self._plan, sample_s)
+        transfer, samples = meter.measure(size_bytes, copies, self._plan.samples)
+        gpu = scenario.routes[0].worker
+        to_host = scenario.pattern == "one-way" and HOST in scenario.ends and not is_host(gpu)
+        if to_host and self._fabric.infos[gpu].pci_address and not self._paths.has_read(gpu):
+            # An idle link slows down to save power, so it is read in a further, untimed batch.
+            hops: list[PcieLink] = []
+            info = self._fabric.infos[gpu]
+            topology.pcie_hops(info)  # NVML takes longer to start than the batch lasts.
+            meter.keep_busy(size_bytes, lambda: hops.extend(topology.pcie_hops(info)))
+            self._paths.note_pcie(gpu, hops, max(samples))
+        evidence = LinksEvidence(transfers=[] if scenario.size_bytes else [transfer])
+        rate = Measurement.timed("bandwidth", "GB/s", samples, self._params(scenario))
+        self._add(scenario.ends, evidence, rate)
+
+    def _latency(self, scenario: Scenario) -> None:
+        walk = partial(latency_us, self._fabric, scenario.routes[0])
+        samples = [
+            walk(key_for(self._job.seed, scenario.name, n)) for n in range(self._plan.samples)
+        ]
+        latency = Measurement.timed("latency", "us", samples, self._params(scenario))
+        self._add(scenario.ends, LinksEvidence(), latency)
+
+    def _staged_is_intact(self, fault: Fault) -> bool | None:
+        """If the same two memories exchange data through the host, the peer path is at fault."""
+        source, target, _ = fault.route
+        if source == target or is_host(source) or is_host(target):
+            return None
+        scenario = Scenario("one-way", "staged", "copy", (fault.route,))
+        size_bytes = whole_words(min(4 * MIB, room_bytes(self._fabric, scenario) // 2))
+        key = key_for(self._job.seed, scenario.name)
+        return not run_batch(self._fabric, scenario, size_bytes, 1, key, relayed=True).faults
+
+    def _blame(self, scenario: Scenario, fault: Fault) -> None:
+        ends = fault.route[:2]
+        gpus = [self._fabric.infos[end] for end in ends if not is_host(end)]
+        damage = partial(
+            Damage,
+            source=fault.route.source,
+            target=fault.route.target,
+            pattern=scenario.pattern,
+            mode=scenario.mode,
+            engine=scenario.engine,
+            found=fault.found,
+            source_intact=fault.source_intact,
+            iommu={gpu.name: kind for gpu in gpus if (kind := topology.iommu_type(gpu))},
+        )
+        # The evidence leaves first: the next copy on a bad path may never end.
+        self._add(ends, LinksEvidence(damage=[damage()]))
+        if scenario.mode != "staged" and (intact := self._staged_is_intact(fault)) is not None:
+            self._add(ends, LinksEvidence(damage=[damage(staged_intact=intact)]))
+
+    def _perform(self, scenario: Scenario, sample_s: float) -> None:
+        self._announce(scenario.name, scenario.ends)
+        try:
+            if scenario.is_latency:
+                self._latency(scenario)
+            else:
+                self._bandwidth(scenario, sample_s)
+        except WrongDataError as error:
+            for fault in error.faults:
+                self._blame(scenario, fault)
+        for pair in {route[:2] for route in scenario.routes} - self._described:
+            self._described.add(pair)
+            self._add(pair, LinksEvidence(paths=[self._paths.describe(*pair)]))
+
+    def run(self) -> None:
+        settings = {name: os.environ[name] for name in _RUNTIME_VARIABLES if name in os.environ}
+        for name in (name for name in self._fabric.gpus if name.startswith("hip")):
+            self._add([name], LinksEvidence(environment=settings))
+        todo = [scenario for scenario in self._scenarios() if scenario.name not in self._job.done]
+        began = time.monotonic()
+        for number, scenario in enumerate(todo):
+            now, left = time.monotonic(), len(todo) - number
+            self._left_s = (now - began) * left / number if number else None
+            sample_s = _SAMPLE_S
+            if self._plan.budget_s:
+                share_s = (self._started + self._plan.budget_s - now) / left
+                sample_s = min(sample_s, share_s / (self._plan.samples + 1) / _OVERHEAD)
+            self._perform(scenario, sample_s)
+        # The worker's exit frees the memory, sooner than the drivers would.
+
+
+def run(job: Job, send: Send) -> None:
+    assert isinstance(job.plan, LinksPlan)
+    LinksRun(job, job.plan, send).run()
