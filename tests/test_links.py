@@ -261,8 +261,13 @@ def test_two_contexts_on_one_card(tmp_path, peers, fault):
         supervisor.environment_for = lambda _: {{}}
         if {peers == "forced"}:
             import nodeproof.devices.cuda as cuda
-            call = cuda.call
-            cuda.call = lambda name, *rest: name == "DeviceCanAccessPeer" or call(name, *rest)
+            # The driver joins no two contexts of one card, but both can reach mapped memory.
+            call, granted, kept = cuda.call, ("DeviceCanAccessPeer", "CtxEnablePeerAccess"), []
+            cuda.call = lambda name, *rest: name in granted or call(name, *rest)
+            def mapped(device, size):
+                kept.append(device.aliases(size))
+                return kept[-1].__enter__()[0].at(0, size)
+            cuda.CudaDevice.allocate = mapped
     """
     code_text = twice + (on_path("cuda:1", "cuda:0", "pass") if fault else "")
     flags = ("--device", "cuda", "--size", "4MiB", "--timeout", 20)

@@ -1,6 +1,7 @@
 """Any device with an OpenCL 1.2 driver."""
 
 import ctypes
+import mmap
 import struct
 import warnings
 from collections.abc import Callable, Sequence
@@ -142,16 +143,17 @@ class OpenClDevice:
     @translated()
     def allocate_pinned(self, size_bytes: int) -> Buffer:
         flags, access = cl.mem_flags, cl.map_flags.READ | cl.map_flags.WRITE
-        handle = cl.Buffer(self._context, flags.READ_WRITE | flags.ALLOC_HOST_PTR, size_bytes)
-        queue = self._own_queue.handle
-        mapping, _ = cl.enqueue_map_buffer(queue, handle, access, 0, (size_bytes,), np.uint8)
-        mapping[::4096] = 0
         if self.reaches_pinned:
-            # A kernel may not use a mapped buffer. On a CPU the address holds without the map.
-            mapping.base.release().wait()
+            # A kernel may not use a mapped buffer, but a CPU device works on our pages in place.
+            pages = np.frombuffer(mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE), np.uint8)
+            handle = cl.Buffer(self._context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=pages)
         else:
-            self._mappings[mapping.ctypes.data] = mapping.base
-        return Buffer(size_bytes, handle, host_address=mapping.ctypes.data)
+            handle = cl.Buffer(self._context, flags.READ_WRITE | flags.ALLOC_HOST_PTR, size_bytes)
+            queue = self._own_queue.handle
+            pages, _ = cl.enqueue_map_buffer(queue, handle, access, 0, (size_bytes,), np.uint8)
+            self._mappings[pages.ctypes.data] = pages.base
+        pages[::4096] = 0
+        return Buffer(size_bytes, handle, host_address=pages.ctypes.data)
 
     @translated()
     def view(self, buffer: Buffer, offset: int, size_bytes: int) -> Buffer:
