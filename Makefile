@@ -31,7 +31,9 @@ $(VENV)/base.stamp: pyproject.toml
 	rm -f $(VENV)/*.stamp
 	touch $@
 
-# NVRTC needs no GPU, so the tests compile the CUDA kernels on any machine.
+# NVRTC needs no GPU, so the tests compile the CUDA kernels on any machine. MPICH gets a folder of
+# its own, since its files have the same names as Open MPI's.
 $(VENV)/dev.stamp: $(VENV)/base.stamp
-	extra=$$($(BIN)/python -m nodeproof.system.nvidia) && $(INSTALL) ".[dev,opencl,$${extra:-cuda13}]"
+	extra=$$($(BIN)/python -m nodeproof.system.nvidia) && $(INSTALL) ".[dev,mpi,opencl,$${extra:-cuda13}]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(VENV)/mpich mpich
 	touch $@

@@ -1,5 +1,6 @@
 """The programs that every compiler must build. A check adds its own here."""
 
+from nodeproof.checks.comm import mailboxes
 from nodeproof.checks.links import programs as links
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.programs import family_of, program_for
@@ -19,6 +20,7 @@ def _memtest() -> dict[str, Program]:
 def every_program() -> dict[str, Program]:
     return _memtest() | {
         "payload": payload.program_for(payload.noise),
+        "comm-terms": payload.program_for(mailboxes.terms),
         "links-cycle": payload.program_for(links.next_line),
         "links-copy": links.COPY,
         "links-chase": links.CHASE,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from nodeproof.checks.comm import request as comm_request
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.model.files import load_report
@@ -75,6 +76,30 @@ def links(
         size=size, copies=copies, samples=samples, sweep=sweep, timeline=False
     )
     return commands.links(Options.parse(device, seed, timeout, strict), plan)
+
+
+def comm(
+    test: str,
+    *,
+    ranks: int | None = None,
+    backend: str = "mpi",
+    buffer: str | None = None,
+    size: str | int | Iterable[str | int] | None = None,
+    samples: int | None = None,
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Times and verifies messages, as `nodeproof comm` does. Bad input raises `UsageError`.
+
+    Under a launcher every rank calls it, and must not have started MPI itself. Rank 0 gets the
+    results, and the others only the verdict.
+    """
+    plan = comm_request.parse_plan(
+        test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples
+    )
+    return commands.comm(Options.parse(device, seed, timeout, strict), plan)
 
 
 def selftest(

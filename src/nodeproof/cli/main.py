@@ -157,6 +157,44 @@ def links(
 
 
 @app.command()
+def comm(
+    test: Annotated[
+        str, typer.Argument(metavar="TEST", help="latency, bandwidth, collectives or pairs.")
+    ],
+    ranks: Annotated[
+        str | None, option("--ranks", "N", "Start N ranks here. Default: those of mpirun or srun.")
+    ] = None,
+    backend: Annotated[str, option("--backend", "NAME", "mpi (default) or nccl.")] = "mpi",
+    buffer: Annotated[
+        str | None, option("--buffer", "KIND", "host or device. Default: each that can be used.")
+    ] = None,
+    size: Annotated[
+        list[str] | None,
+        option("--size", "LIST", "As 8,16MiB. Default: 1 to 256MiB by eights; for pairs, 64MiB."),
+    ] = None,
+    samples: Annotated[
+        str | None,
+        option("--samples", "N", "Of each size. Default: what fits the time, at least 3."),
+    ] = None,
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Time and verify messages between ranks, over MPI or NCCL."""
+    from nodeproof.checks.comm.request import parse_plan
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    plan = parse_plan(test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples)
+    run, options = partial(commands.comm, plan=plan), Options.parse(device, seed, timeout, strict)
+    return run_and_report(run, options, json, quiet, as_rank=plan.ranks is None)
+
+
+@app.command()
 def selftest(
     device: flags.Device = None,
     json: flags.Json = None,

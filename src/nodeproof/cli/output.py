@@ -30,6 +30,7 @@ class Destination:
     def __init__(self, text: str, flag: str) -> None:
         self._label = f"{flag} {text!r}"
         self.is_stdout = text in ("-", "/dev/stdout")
+        self.is_plain_file = False
         if self.is_stdout:
             return
         host = platform.node().replace("/", "_")
@@ -40,8 +41,8 @@ class Destination:
             if self._path.exists() and not os.access(self._path, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
             # A pipe or a device must be written to, never replaced.
-            self._is_special = self._path.exists() and not self._path.is_file()
-            if not self._is_special:
+            self.is_plain_file = self._path.is_file() or not self._path.exists()
+            if self.is_plain_file:
                 self._path = self._path.resolve()
                 if "{host}" in text:
                     self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +64,7 @@ class Destination:
                 sys.stdout.buffer.write(content)
             return
         with self._explained():
-            if self._is_special:
-                self._path.write_bytes(content)
-            else:
+            if self.is_plain_file:
                 write_atomically(self._path, content)
+            else:
+                self._path.write_bytes(content)

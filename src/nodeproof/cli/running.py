@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from nodeproof.cli.output import Destination, writing_to_stdout
@@ -17,6 +17,7 @@ from nodeproof.render.text import printable, show
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import inventory
+from nodeproof.system import launchers
 
 
 def stop_on_signals(stop: Stop) -> None:
@@ -32,38 +33,67 @@ def stop_on_signals(stop: Stop) -> None:
         signal.signal(signal.SIGHUP, handle)
 
 
-def run_and_report(
-    run: Callable[[Options], Report], options: Options, json: str | None, quiet: bool
-) -> int:
-    destination = None if json is None else Destination(json, "--json")
-    stop_on_signals(options.stop)
-    with ExitStack() as stack:
-        if sys.stderr.isatty() and not quiet:
-            from nodeproof.render.live import live_progress
+class _Outputs:
+    def __init__(self, json: str | None, quiet: bool) -> None:
+        self._destination = None if json is None else Destination(json, "--json")
+        self._quiet = quiet
+        self.progress = ExitStack()
+        self._exit_code: int | None = None
 
-            options = replace(options, observe=stack.enter_context(live_progress()))
-        report = run(options)
+    def checkpoint(self, report: Report) -> None:
+        if self._destination and self._destination.is_plain_file:
+            with suppress(UsageError):  # The final write will say what is wrong.
+                self._destination.write(to_json(report))
 
-    def save() -> None:
-        if destination:
-            destination.write(to_json(report))
+    def _save(self, report: Report) -> None:
+        if self._destination:
+            self._destination.write(to_json(report))
 
-    def tell() -> None:
+    def _tell(self, report: Report) -> None:
+        if self._destination and self._destination.is_stdout:
+            return
         with writing_to_stdout():
-            if quiet:
+            if self._quiet:
                 print(one_line(report))
             else:
                 show(summary(report), sys.stdout)
 
-    exit_code = report.exit_code
-    # If one output fails the other still has the result, and a fault is never hidden.
-    for output in [save] if destination and destination.is_stdout else [save, tell]:
-        try:
-            output()
-        except UsageError as error:
-            print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
-            exit_code = report.exit_code if report.verdict == "fail" else 2
-    return exit_code
+    def publish(self, report: Report) -> int:
+        """Only the first call prints. All give the exit code."""
+        if self._exit_code is None:
+            self.progress.close()
+            self._exit_code = report.exit_code
+            # If one output fails the other still has the result, and a fault is never hidden.
+            for output in (self._save, self._tell):
+                try:
+                    output(report)
+                except UsageError as error:
+                    print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
+                    self._exit_code = report.exit_code if report.verdict == "fail" else 2
+        return self._exit_code
+
+
+def run_and_report(
+    run: Callable[[Options], Report],
+    options: Options,
+    json: str | None,
+    quiet: bool,
+    *,
+    as_rank: bool = False,
+) -> int:
+    """Of a launcher's ranks only the first has output."""
+    silent = as_rank and launchers.rank() > 0
+    outputs = _Outputs(None if silent else json, quiet)
+    options = replace(options, checkpoint=outputs.checkpoint, publish=outputs.publish)
+    stop_on_signals(options.stop)
+    with outputs.progress:
+        if sys.stderr.isatty() and not quiet and not silent:
+            from nodeproof.render.live import live_progress
+
+            options = replace(options, observe=outputs.progress.enter_context(live_progress()))
+        report = run(options)
+    is_other_rank = as_rank and all(result.check != "comm" for result in report.results)
+    return report.exit_code if is_other_rank else outputs.publish(report)
 
 
 def list_devices(options: Options, json: str | None) -> int:

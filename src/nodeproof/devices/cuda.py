@@ -1,5 +1,6 @@
 """NVIDIA GPUs, through the CUDA driver."""
 
+import ctypes
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.links import Mode
 from nodeproof.system import nvidia
+from nodeproof.system.libraries import address_of
 
 _DRIVER_CURE = "Install or repair NVIDIA's driver; nvidia-smi must list the card."
 _CURES = {
@@ -26,6 +28,8 @@ _CURES = {
     "OUT_OF_MEMORY": "Stop the other processes on this GPU (see nvidia-smi).",
     "LAUNCH_TIMEOUT": "A display's watchdog killed a kernel. Stop the desktop and run again.",
 }
+
+_primaries: set[int] = set()
 
 
 def call(function: str, *arguments: object) -> Any:
@@ -94,7 +98,7 @@ def survey() -> list[DeviceInfo]:
 
 
 class Context:
-    """A context of our own on one GPU."""
+    """A GPU's primary context, which NVIDIA's libraries expect, or a new one if that is taken."""
 
     peer_copy_modes: tuple[Mode, ...] = ("push", "pull")
 
@@ -104,19 +108,31 @@ class Context:
             raise DeviceError(f"the driver no longer lists {info.uuid}", cure=_DRIVER_CURE)
         self.gpu = gpu
         self._capability = _capability(gpu)
-        # CUDA 13 put a parameter in front.
-        arguments = (None, 0, gpu) if driver.CUDA_VERSION >= 13000 else (0, gpu)
-        self.handle = call("CtxCreate", *arguments)
+        self._is_primary = int(gpu) not in _primaries
+        if self._is_primary:
+            self.handle = call("DevicePrimaryCtxRetain", gpu)
+            _primaries.add(int(gpu))
+        else:
+            # CUDA 13 put a parameter in front.
+            arguments = (None, 0, gpu) if driver.CUDA_VERSION >= 13000 else (0, gpu)
+            self.handle = call("CtxCreate", *arguments)
 
     def call(self, function: str, *arguments: object) -> Any:
         call("CtxSetCurrent", self.handle)
         return call(function, *arguments)
 
+    def address(self, function: str) -> int:
+        return address_of(ctypes.CDLL("libcuda.so.1"), f"cu{function}")
+
     def compile(self, program: Program) -> bytes:
         return nvrtc.cubin(program, self._capability)
 
     def close(self) -> None:
-        call("CtxDestroy", self.handle)
+        if self._is_primary:
+            call("DevicePrimaryCtxRelease", self.gpu)
+            _primaries.remove(int(self.gpu))
+        else:
+            call("CtxDestroy", self.handle)
 
 
 class CudaDevice(StreamDevice):

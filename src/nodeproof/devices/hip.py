@@ -1,17 +1,20 @@
 """AMD GPUs, through HIP."""
 
+import ctypes
 import os
 import re
 from typing import Any
 
 from nodeproof.devices import hiprtc
 from nodeproof.devices.hip_api import CONSTANTS, DRIVER_CURE, call
+from nodeproof.devices.hip_library import runtime_path
 from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.links import Mode
 from nodeproof.system import amd
+from nodeproof.system.libraries import address_of
 
 _MOST_THREADS = 2**32 - 1
 
@@ -94,6 +97,9 @@ class Driver:
             _check_shape(*arguments)
         call("CtxSetCurrent", self.handle)
         return call(function, *arguments)
+
+    def address(self, function: str) -> int:
+        return address_of(ctypes.CDLL(str(runtime_path())), f"hip{function}")
 
     def compile(self, program: Program) -> bytes:
         call("CtxSetCurrent", self.handle)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
-from nodeproof.devices.team import Team
+from nodeproof.devices.team import Solo, Team
 from nodeproof.devices.threads import ThreadQueue
 from nodeproof.kernels.jit import Library
 from nodeproof.kernels.program import Program
@@ -21,7 +21,7 @@ _libc = ctypes.CDLL(None)
 
 
 class HostQueue(ThreadQueue):
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: Team | Solo) -> None:
         super().__init__()
         self._team = team
 
@@ -45,7 +45,7 @@ class HostQueue(ThreadQueue):
 class HostDevice:
     reaches_pinned = True
 
-    def __init__(self, info: DeviceInfo) -> None:
+    def __init__(self, info: DeviceInfo, *, solo: bool = False) -> None:
         self.info = info
         domains = [
             domain for domain in cpus.domains() if info.name in ("host", f"host:{domain.node}")
@@ -53,7 +53,7 @@ class HostDevice:
         if not domains:
             raise DeviceError(f"none of the cores of {info.name} is allowed to us any more")
         self._nodes = [domain.node for domain in domains]
-        self._team = Team(domains)
+        self._team = Solo() if solo else Team(domains)
         self._libraries: list[Library] = []
         self._mappings: dict[int, mmap.mmap] = {}
         self._taken_bytes: Counter[int | None] = Counter()

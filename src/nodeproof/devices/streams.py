@@ -33,6 +33,9 @@ class Driver(Protocol):
     def call(self, function: str, *arguments: object) -> Any:
         """Calls a function by its CUDA name less `cu`, and returns what it puts out."""
 
+    def address(self, function: str) -> int:
+        """Of a function that both vendors spell alike, for compiled code to call."""
+
     def compile(self, program: Program) -> bytes: ...
 
     def close(self) -> None: ...

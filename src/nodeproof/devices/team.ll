@@ -83,3 +83,8 @@ loop:
 exit:
   ret void
 }
+
+define void @fence(ptr %arguments, i64 %begin, i64 %end) {
+  call void @drain_stores()
+  ret void
+}

@@ -34,10 +34,14 @@ class _Orders(ctypes.Structure):
     _fields_ = (("launches", c_void_p), ("count", c_int64))
 
 
+def _touching(library: Library, buffer: Buffer) -> Launch:
+    kernel = Kernel(library.address("touch"), _PAGES_PER_HUGE_PAGE)
+    return Launch(kernel, -(-buffer.size_bytes // _PAGE_BYTES), [buffer])
+
+
 class Team:
     def __init__(self, domains: Sequence[Domain]) -> None:
         self._library = Library(template("nodeproof.devices", "team.ll"))
-        self._touch = Kernel(self._library.address("touch"), _PAGES_PER_HUGE_PAGE)
         self._orders = _Orders()
         self._barrier = (c_int64 * 16)()  # More than any libc's pthread_barrier_t.
         self._threads = [
@@ -83,10 +87,29 @@ class Team:
             _libc.pthread_barrier_wait(self._barrier)
 
     def touch(self, buffer: Buffer) -> None:
-        self.run([Launch(self._touch, -(-buffer.size_bytes // _PAGE_BYTES), [buffer])])
+        self.run([_touching(self._library, buffer)])
 
     def dismiss(self) -> None:
         self._orders.count = -1
         _libc.pthread_barrier_wait(self._barrier)
         for thread in self._threads:
             thread.join()
+
+
+class Solo:
+    """Runs launches in the calling thread, for one of many ranks on a node."""
+
+    def __init__(self) -> None:
+        self._library = Library(template("nodeproof.devices", "team.ll"))
+        self._kernel = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_int64)
+
+    def run(self, launches: Sequence[Launch]) -> None:
+        for launch in (launch for launch in launches if launch.items):
+            self._kernel(launch.kernel.handle)(launch.packed(), 0, launch.items)
+        self._kernel(self._library.address("fence"))(None, 0, 0)
+
+    def touch(self, buffer: Buffer) -> None:
+        self.run([_touching(self._library, buffer)])
+
+    def dismiss(self) -> None:
+        pass

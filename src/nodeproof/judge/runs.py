@@ -73,7 +73,7 @@ def cut_short(result: Result, report: Report) -> Iterator[Finding]:
         yield TROUBLES[trouble.kind](f"Ended{where}: {trouble.detail}.", trouble.cure)
         if trouble.stuck_pid:
             yield STUCK(f"Process {trouble.stuck_pid} did not end on SIGKILL.")
-    elif not result.finished:
+    elif not result.finished and not getattr(result.evidence, "losses", None):
         yield UNFINISHED(f"The {result.check} check did not reach its end.")
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from nodeproof.model.hardware import DeviceInfo, Reading, Sample
 from nodeproof.model.memtest import Mismatch
-from nodeproof.model.report import Plan, Result
+from nodeproof.model.report import Plan, Result, Verdict
 from nodeproof.model.trouble import Trouble
 
 
@@ -29,6 +29,14 @@ class Watch(Struct, frozen=True, tag=True):
     interval_s: float
 
 
+class Seat(Struct, frozen=True):
+    """A rank among local ones that meet without MPI."""
+
+    rank: int
+    size: int
+    socket: str
+
+
 class Job(Struct, frozen=True, kw_only=True, tag=True):
     """Run one check on its devices."""
 
@@ -41,6 +49,7 @@ class Job(Struct, frozen=True, kw_only=True, tag=True):
     # For a fresh worker after a lost one: the steps not to repeat, and the ends not to join.
     done: frozenset[str] = frozenset()
     barred: frozenset[frozenset[str]] = frozenset()
+    seat: Seat | None = None
 
 
 class Found(Struct, frozen=True, tag=True):
@@ -92,15 +101,48 @@ class Addendum(Struct, frozen=True, tag=True):
     result: Result
 
 
+class Seated(Struct, frozen=True, tag=True):
+    """A rank has met the others."""
+
+    rank: int
+    seed: int
+
+
+class Question(Struct, frozen=True, tag=True):
+    """Rank 0 has sent all its results, and waits for the verdict of the written report."""
+
+
+class Parting(Struct, frozen=True, tag=True):
+    """The verdict that every rank exits with."""
+
+    verdict: Verdict
+
+
 class Ended(Struct, frozen=True, tag=True):
     trouble: Trouble | None = None
 
 
 Task = Survey | Sense | Watch | Job
-Event = Found | Sensed | Sampled | Milestone | Progress | Update | Attempt | Addendum | Ended
+Event = (
+    Found
+    | Sensed
+    | Sampled
+    | Milestone
+    | Progress
+    | Update
+    | Attempt
+    | Addendum
+    | Seated
+    | Question
+    | Parting
+    | Ended
+)
 
 
 class Send(Protocol):
     """A check's only way out. Each call also tells the parent that the work goes on."""
 
     def __call__(self, event: Event, /) -> None: ...
+
+    def ask(self) -> Verdict:
+        """Sends a `Question`, and waits for the answer."""

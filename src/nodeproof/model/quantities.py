@@ -1,9 +1,10 @@
 """Sizes, durations and counts, as people type them and as we print them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import groupby
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from nodeproof.model.errors import UsageError
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 WORD_BYTES = 16
+Choice = TypeVar("Choice", bound=str)
 
 _NUMBER_AND_UNIT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})([a-z%]*)")
 _BYTES_PER_UNIT = {"": 1, "b": 1} | {
@@ -61,15 +63,26 @@ def split_list(value: object) -> list[str]:
     return [item for item in squeeze(_joined(value)).split(",") if item]
 
 
+def parse_bytes(value: object, flag: str) -> int:
+    match = _NUMBER_AND_UNIT.fullmatch(squeeze(value))
+    if not match or match[2] not in _BYTES_PER_UNIT:
+        raise UsageError(f"{flag} {value!r} is not a size; write it like 256MiB, 1.5G or 2GB")
+    return int(Fraction(match[1]) * _BYTES_PER_UNIT[match[2]])
+
+
+def parse_choice(value: object, flag: str, choices: Sequence[Choice]) -> Choice:
+    if found := [choice for choice in choices if choice == squeeze(value)]:
+        return found[0]
+    raise UsageError(f"{flag} {value!r} is unknown; choose from {', '.join(choices)}")
+
+
 def parse_size(value: object, flag: str) -> Size:
     match = _NUMBER_AND_UNIT.fullmatch(squeeze(value))
     if match and match[2] == "%":
         if not 0 < float(match[1]) <= 100:
             raise UsageError(f"{flag} {value!r}: a share must be above 0% and at most 100%")
         return Size(share=float(match[1]) / 100)
-    if not match or match[2] not in _BYTES_PER_UNIT:
-        raise UsageError(f"{flag} {value!r} is not a size; write it like 256MiB, 1.5G, 2GB or 90%")
-    size_bytes = whole_words(int(Fraction(match[1]) * _BYTES_PER_UNIT[match[2]]))
+    size_bytes = whole_words(parse_bytes(value, flag))
     if not size_bytes:
         raise UsageError(f"{flag} {value!r} is too small: the least is {WORD_BYTES} bytes")
     return Size(bytes=size_bytes)

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from nodeproof.model.comm import CommEvidence, CommPlan
 from nodeproof.model.hardware import DeviceInfo, Host, Reading, Unusable
 from nodeproof.model.links import LinksEvidence, LinksPlan
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
@@ -29,8 +30,8 @@ class Skip(Struct, frozen=True, kw_only=True, tag="skip", tag_field="kind"):
     is_wanted: bool = False
 
 
-Plan = MemtestPlan | SelftestPlan | LinksPlan
-Evidence = MemtestEvidence | SelftestEvidence | LinksEvidence | Unusable | Skip
+Plan = MemtestPlan | SelftestPlan | LinksPlan | CommPlan
+Evidence = MemtestEvidence | SelftestEvidence | LinksEvidence | CommEvidence | Unusable | Skip
 
 WORST_FIRST: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
@@ -59,6 +60,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     severity: Severity
     message: str
     action: str = ""
+    # In a report of many hosts, those that it is about.
+    hosts: list[str] = []
 
 
 class Result(Struct, kw_only=True):

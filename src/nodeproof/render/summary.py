@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from nodeproof.model.comm import CommEvidence
 from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import Finding, Report, Result, findings_worst_first
-from nodeproof.render import links, memory, selftest
+from nodeproof.render import comm, links, memory, selftest
 from nodeproof.render.text import STATUS_STYLES, Line
 
 _MEANINGS = {
@@ -15,7 +16,12 @@ _MEANINGS = {
     "fail": "is not fit for work",
     "incomplete": "could not be tested in full",
 }
-_COVERAGE = {"memtest": memory.coverage, "selftest": selftest.coverage, "links": links.coverage}
+_COVERAGE = {
+    "memtest": memory.coverage,
+    "selftest": selftest.coverage,
+    "links": links.coverage,
+    "comm": comm.coverage,
+}
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
 
@@ -29,7 +35,10 @@ def _is_rehearsal(report: Report) -> bool:
 
 
 def _headline(report: Report) -> Iterator[Line]:
-    verdict = f"{report.verdict.upper()}: {report.host.name} {_MEANINGS[report.verdict]}"
+    ranks = (r.evidence.ranks for r in report.results if isinstance(r.evidence, CommEvidence))
+    hosts = {rank.host for company in ranks for rank in company}
+    subject = f"this group of {len(hosts):,} hosts" if len(hosts) > 1 else report.host.name
+    verdict = f"{report.verdict.upper()}: {subject} {_MEANINGS[report.verdict]}"
     if _is_rehearsal(report):
         verdict += " (a rehearsal, with planted faults)"
     yield Line(verdict, f"bold {STATUS_STYLES[report.verdict]}")

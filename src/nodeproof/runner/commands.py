@@ -1,12 +1,15 @@
 """The commands that test, as both the command line and the Python API run them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from nodeproof import checks
+from nodeproof.checks.comm.request import gpus_of
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
-from nodeproof.devices.selection import select
+from nodeproof.devices.selection import Selection, Surveyed, select
+from nodeproof.model.comm import CommPlan
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import parse_level
@@ -15,6 +18,7 @@ from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.messages import Job
 from nodeproof.model.quantities import split_list
 from nodeproof.model.report import Report
+from nodeproof.runner import comm as ranks
 from nodeproof.runner import session
 from nodeproof.runner.options import Options
 
@@ -65,3 +69,19 @@ def links(options: Options, plan: LinksPlan) -> Report:
         return [links_request.jobs_for(plan, devices, options.seed)]
 
     return session.run("links", planner, options, choose=_gpus_and_host)
+
+
+def comm(options: Options, plan: CommPlan) -> Report:
+    def choose(names: Sequence[str], surveyed: Surveyed) -> Selection:
+        found = _gpus_or_host(names, surveyed)
+        needs_gpus = plan.backend == "nccl" or plan.buffer == "device"
+        lost = [gpu for gpu in found.unusable if gpu.ours and needs_gpus]
+        return Selection(list(gpus_of(found.devices)), lost)
+
+    if plan.buffer == "host":
+        options = replace(options, device_names=["host"])
+    run = session.Session("comm", options, choose)
+    job = Job(check="comm", devices=tuple(run.chosen.devices), plan=plan, seed=options.seed)
+    if plan.ranks:
+        return run.report(ranks.run(job, options), options.seed)
+    return ranks.run_as_rank(job, options, run.report)

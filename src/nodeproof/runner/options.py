@@ -8,6 +8,7 @@ from typing import Self
 from nodeproof.devices.selection import parse_names
 from nodeproof.model.messages import Event, Task
 from nodeproof.model.quantities import parse_count, parse_duration
+from nodeproof.model.report import Report
 from nodeproof.runner.supervisor import Stop
 
 Observer = Callable[[Task, Event], None]
@@ -21,6 +22,10 @@ class Options:
     strict: bool
     stop: Stop = field(default_factory=Stop)
     observe: Observer = lambda task, event: None
+    # Gets the report as it stands, where a run may be killed without warning.
+    checkpoint: Callable[[Report], None] = lambda report: None
+    # Gets the final report, where the run must not end before that is out.
+    publish: Callable[[Report], object] = lambda report: None
 
     @classmethod
     def parse(cls, device: object, seed: object, timeout: object, strict: bool = False) -> Self:

@@ -12,7 +12,7 @@ from nodeproof.model.messages import Event, Job, Task, Update, Watch
 from nodeproof.model.report import Report, Result, Skip
 from nodeproof.model.trouble import Trouble
 from nodeproof.model.version import VERSION
-from nodeproof.runner import links
+from nodeproof.runner import comm, links
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import supervise
 from nodeproof.runner.survey import look
@@ -22,6 +22,9 @@ from nodeproof.system import cpus
 Stage = Sequence[Job | Watch | Skip]
 Planner = Callable[[Sequence[DeviceInfo]], Sequence[Stage]]
 Chooser = Callable[[Sequence[str], selection.Surveyed], selection.Selection]
+
+# Checks whose one job needs more than one worker.
+_DRIVERS = {"links": links.run, "comm": comm.run}
 
 
 def _halts_others(job: Job, result: Result) -> bool:
@@ -38,8 +41,8 @@ def _run_stage(stage: Stage, options: Options) -> list[Result]:
         ]
     tasks = [task for task in stage if not isinstance(task, Skip)]
     jobs = [task for task in stage if isinstance(task, Job)]
-    if jobs and jobs[0].check == "links":
-        return links.run(jobs[0], options)
+    if jobs and jobs[0].check in _DRIVERS:
+        return _DRIVERS[jobs[0].check](jobs[0], options)
     results = {
         job.devices[0].name: Result(check=job.check, device=job.devices[0].name, plan=job.plan)
         for job in jobs
@@ -65,41 +68,52 @@ def _run_stage(stage: Stage, options: Options) -> list[Result]:
     return list(results.values())
 
 
+class Session:
+    """The devices of one run, and what its report says besides the results."""
+
+    def __init__(
+        self, command: str, options: Options, choose: Chooser, level: str | None = None
+    ) -> None:
+        self._command, self._options, self._level = command, options, level
+        self._started, self._clock = datetime.now(UTC), time.monotonic()
+        backends = selection.backends_to_survey(options.device_names)
+        # Every rank of a job would read the same counters.
+        surveyed, self.readings = look(backends, None if command == "comm" else "before", options)
+        self.chosen = choose(options.device_names, surveyed)
+
+    def report(self, results: list[Result], seed: int) -> Report:
+        unusable = [
+            Result(check="devices", device=gpu.device, evidence=gpu, finished=True)
+            for gpu in self.chosen.unusable
+        ]
+        sources = {device.uuid or device.backend for device in self.chosen.devices}
+        return judge(
+            Report(
+                verdict="incomplete",
+                host=cpus.describe_host(),
+                command=self._command,
+                level=self._level,
+                version=VERSION,
+                started=self._started.isoformat(timespec="milliseconds"),
+                duration_s=round(time.monotonic() - self._clock, 3),
+                seed=seed,
+                strict=self._options.strict,
+                devices=self.chosen.devices,
+                readings=[reading for reading in self.readings if reading.source in sources],
+                results=results + unusable,
+            )
+        )
+
+
 def run(
-    command: str,
-    planner: Planner,
-    options: Options,
-    *,
-    choose: Chooser,
-    level: str | None = None,
+    command: str, planner: Planner, options: Options, *, choose: Chooser, level: str | None = None
 ) -> Report:
-    started, clock = datetime.now(UTC), time.monotonic()
-    surveyed, readings = look(selection.backends_to_survey(options.device_names), "before", options)
-    chosen = choose(options.device_names, surveyed)
-    results = [result for jobs in planner(chosen.devices) for result in _run_stage(jobs, options)]
-    results += [
-        Result(check="devices", device=gpu.device, evidence=gpu, finished=True)
-        for gpu in chosen.unusable
-    ]
+    session = Session(command, options, choose, level)
+    stages = planner(session.chosen.devices)
+    results = [result for stage in stages for result in _run_stage(stage, options)]
     # The counters matter most when a worker has died. After a signal, though, we must not linger.
     interrupted = options.stop.cause is not None and options.stop.cause.kind == "interrupted"
     if not interrupted:
         options.stop.cause = None
-    readings += look([], "after", options)[1]
-    sources = {device.uuid or device.backend for device in chosen.devices}
-    return judge(
-        Report(
-            verdict="incomplete",
-            host=cpus.describe_host(),
-            command=command,
-            level=level,
-            version=VERSION,
-            started=started.isoformat(timespec="milliseconds"),
-            duration_s=round(time.monotonic() - clock, 3),
-            seed=options.seed,
-            strict=options.strict,
-            devices=chosen.devices,
-            readings=[reading for reading in readings if reading.source in sources],
-            results=results,
-        )
-    )
+    session.readings += look([], "after", options)[1]
+    return session.report(results, options.seed)

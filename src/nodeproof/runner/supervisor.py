@@ -9,20 +9,27 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from nodeproof.devices import environment_for
-from nodeproof.model.messages import Ended, Event, Job, Progress, Task, Watch
+from nodeproof.model.messages import Ended, Event, Job, Progress, Question, Task, Watch
 from nodeproof.model.quantities import format_duration
 from nodeproof.model.trouble import Trouble
+from nodeproof.system import launchers
+from nodeproof.system.files import read_fields
 
 _POLL_S = 0.05
 # How long a worker has to die. One that is stuck in a driver never will.
 _GRACE_S = 5.0
 _OUTPUT_TAIL_BYTES = 2000
 _decode_event = msgspec.json.Decoder(Event).decode
+
+
+# What it returns for a `Question` is the answer.
+Listener = Callable[[Task, Event], object]
 
 
 @dataclass
@@ -32,18 +39,27 @@ class Stop:
     cause: Trouble | None = None
 
 
-def _environment(task: Task) -> dict[str, str]:
-    own = {
-        # The worker imports what the parent would, however the parent found it.
+def python_environment() -> dict[str, str]:
+    return {
+        # A child imports what the parent would, however the parent found it.
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         # numpy would start a spinning thread on each core.
         "OPENBLAS_NUM_THREADS": "1",
     }
-    return {**os.environ, **own, **environment_for(task.devices if isinstance(task, Job) else ())}
+
+
+def _is_rank(task: Task) -> bool:
+    return isinstance(task, Job) and task.check == "comm"
+
+
+def _environment(task: Task) -> dict[str, str]:
+    # A rank must see its neighbours' GPUs, to reach them directly.
+    own_devices = task.devices if isinstance(task, Job) and not _is_rank(task) else ()
+    return {**os.environ, **python_environment(), **environment_for(own_devices)}
 
 
 class _Worker:
-    def __init__(self, task: Task, on_event: Callable[[Task, Event], None]) -> None:
+    def __init__(self, task: Task, on_event: Listener) -> None:
         self.task, self._on_event = task, on_event
         self.trouble: Trouble | None = None
         self.ended = False
@@ -60,7 +76,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 stdout=output_end,
                 stderr=output_end,
-                pass_fds=[events_end],
+                pass_fds=[events_end, *launchers.inherited_descriptors() * _is_rank(task)],
                 env=_environment(task),
                 start_new_session=True,
             )
@@ -72,9 +88,13 @@ class _Worker:
             os.close(output_end)
         os.set_blocking(self.events, False)
         os.set_blocking(self.output, False)
+        self._tell(task)
+
+    def _tell(self, message: object) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError), self.process.stdin as stdin:
-            stdin.write(msgspec.json.encode(task))
+        with suppress(BrokenPipeError, ValueError):  # It has died, or has been buried.
+            self.process.stdin.write(msgspec.json.encode(message) + b"\n")
+            self.process.stdin.flush()
 
     def _close_pipes(self) -> None:
         os.close(self.events)
@@ -94,6 +114,8 @@ class _Worker:
             self._stage = event.stage
         if isinstance(event, Ended):
             self.end(event.trouble)
+        elif isinstance(event, Question):
+            self._tell(self._on_event(self.task, event))
         else:
             self._on_event(self.task, event)
 
@@ -113,6 +135,12 @@ class _Worker:
         words = self._output.decode(errors="replace").strip().rpartition("\n")[2]
         return Trouble(kind="crashed", detail=f"the worker {how}" + (words and f": {words}"))
 
+    def stall(self, timeout_s: float) -> Trouble:
+        state = read_fields(Path(f"/proc/{self.process.pid}/status")).get("State", "")
+        how = "is stopped, and " if state.startswith("T") else ""
+        detail = f"the worker {how}made no progress for {format_duration(timeout_s)}"
+        return Trouble(kind="stalled", detail=detail)
+
     def bury(self, deadline: float) -> None:
         try:
             self.process.wait(max(0, deadline - time.monotonic()))
@@ -124,12 +152,12 @@ class _Worker:
             self.read()
         finally:
             self._close_pipes()
+            assert self.process.stdin
+            with suppress(BrokenPipeError):
+                self.process.stdin.close()
 
 
 def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
-    stalled = Trouble(
-        kind="stalled", detail=f"the worker made no progress for {format_duration(timeout_s)}"
-    )
     with selectors.PollSelector() as selector:
         for worker in workers:
             selector.register(worker.events, selectors.EVENT_READ)
@@ -151,14 +179,14 @@ def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
                 elif dead:
                     worker.end(worker.death())
                 elif worker.silent_s > timeout_s:
-                    worker.end(stalled)
+                    worker.end(worker.stall(timeout_s))
                 if worker.ended:
                     selector.unregister(worker.events)
                     selector.unregister(worker.output)
 
 
 def supervise(
-    tasks: Sequence[Task], on_event: Callable[[Task, Event], None], timeout_s: float, stop: Stop
+    tasks: Sequence[Task], on_event: Listener, timeout_s: float, stop: Stop
 ) -> list[Trouble | None]:
     """For each task, what kept it from its end, if anything did."""
     outcomes: list[_Worker | Trouble] = []

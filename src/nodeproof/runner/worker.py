@@ -21,6 +21,7 @@ from nodeproof.model.messages import (
     Event,
     Found,
     Progress,
+    Question,
     Sampled,
     Send,
     Sense,
@@ -29,6 +30,7 @@ from nodeproof.model.messages import (
     Task,
     Watch,
 )
+from nodeproof.model.report import Verdict
 from nodeproof.model.trouble import Trouble
 
 _PR_SET_PDEATHSIG = 1
@@ -49,8 +51,12 @@ class _Pipe:
         self._file.write(msgspec.json.encode(event) + b"\n")
         self._file.flush()
 
+    def ask(self) -> Verdict:
+        self(Question())
+        return msgspec.json.decode(sys.stdin.buffer.readline(), type=Verdict)
 
-def _tie_to_parent(parent_pid: int) -> None:
+
+def tie_to_parent(parent_pid: int) -> None:
     """Even a parent that gets SIGKILL leaves no worker behind."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent_pid:
@@ -92,13 +98,13 @@ def _trouble_from(error: Exception) -> Trouble:
 
 def main() -> None:
     pipe, parent_pid = map(int, sys.argv[1:])
-    _tie_to_parent(parent_pid)
+    tie_to_parent(parent_pid)
     with suppress(OSError):  # If memory runs out, the kernel should kill us and not a user's job.
         Path("/proc/self/oom_score_adj").write_text("1000")
     send = _Pipe(pipe)
     send(Progress("starting"))
     try:
-        _perform(msgspec.json.decode(sys.stdin.buffer.read(), type=Task), send)
+        _perform(msgspec.json.decode(sys.stdin.buffer.readline(), type=Task), send)
     except Exception as error:
         send(Ended(_trouble_from(error)))
     else:

@@ -1,12 +1,12 @@
 """What can be told of AMD's driver and of ROCm without loading them."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from nodeproof.system.files import at, read_fields, read_text
+from nodeproof.system.libraries import loader_folders
 
 # A library's soname ends in ROCm's major version.
 ROCM_MAJORS = (6, 7)
@@ -74,10 +74,7 @@ def driver_version() -> str:
 def _library_folders() -> list[Path]:
     chosen = [Path(root) for root in [os.environ.get("ROCM_PATH")] if root]
     folders = [root / name for root in (*chosen, at("/opt/rocm")) for name in ("lib", "lib64")]
-    folders += [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
-    # The loader's cache holds each library's path as a plain string.
-    cached = re.findall(r"\0(/[^\0]*)/libamdhip64\.so", read_text(at("/etc/ld.so.cache")))
-    return folders + [at(folder) for folder in cached]
+    return folders + loader_folders("libamdhip64.so")
 
 
 def runtimes() -> dict[Path, int]:

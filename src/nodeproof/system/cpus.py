@@ -68,3 +68,13 @@ def describe_host() -> Host:
         swap_bytes=memory.swap_bytes(),
         kernel=platform.release(),
     )
+
+
+def whole_cores() -> int:
+    """Of those that we may use. Two hardware threads of one core count once."""
+    files = {
+        cpu: at(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        for cpu in os.sched_getaffinity(0)
+    }
+    cores = len({read_text(file) or cpu for cpu, file in files.items()})
+    return min(cores, cgroup.cpu_limit() or cores)

@@ -1,0 +1,51 @@
+"""Two local ranks, beside a C program on the same MPI. Needs that MPI's mpicc."""
+
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import Table, timed_report
+from nodeproof.system import launchers
+
+ROUNDS = 9
+
+
+def ours(test, size):
+    flags = ("--ranks", "2", "--buffer", "host", "--size", size)
+    (result,) = timed_report("comm", test, *flags)[1]["results"]
+    return {
+        (m["params"]["operation"], m["params"]["api"]): m["value"] for m in result["measurements"]
+    }
+
+
+def main():
+    mpiexec = Path(launchers.mpiexec())
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = f"{folder}/ranks", Path(__file__).with_suffix(".c")
+        subprocess.check_call([mpiexec.with_name("mpicc"), "-O2", source, "-o", program])
+
+        def plain(test):
+            command = [mpiexec, "-n", "2", program, test]
+            return float(subprocess.check_output(command, env=launchers.local_environment(2)))
+
+        # In turns, so that a noisy neighbour slows both alike.
+        small = [(plain("latency"), ours("latency", "8")) for _ in range(ROUNDS)]
+        large = [(plain("bandwidth"), ours("bandwidth", "16MiB")) for _ in range(ROUNDS)]
+
+    table = Table(str(mpiexec))
+    c_us = statistics.median(c for c, _ in small)
+    for api, most in (("direct", 1.10), ("wrapper", 1.15), ("python", None)):
+        us = statistics.median(own["ping-pong", api] for _, own in small)
+        table.row(f"8 B, {api}: {us:.3f} us, times C's {c_us:.3f} us", us / c_us, most=most)
+    c_rate = statistics.median(c for c, _ in large)
+    rate = statistics.median(own["unidirectional", "wrapper"] for _, own in large)
+    table.row(f"16 MiB: {rate:.2f} of C's {c_rate:.2f} GB/s", 100 * rate / c_rate, "%", least=97)
+    for test in ("latency", "bandwidth", "collectives", "pairs"):
+        seconds, _ = timed_report("comm", test, "--ranks", "2")
+        table.row(f"comm {test} --ranks 2, cold cache", seconds, "s", most=20)
+    table.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Do ranks reach each other, and how fast?"""

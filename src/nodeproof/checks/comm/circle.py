@@ -1,0 +1,122 @@
+"""How ranks agree on things between steps. Nothing here is timed.
+
+Ranks sleep while they wait, to leave the cores to those that are still at work.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from multiprocessing import connection
+from typing import Any, TypeVar
+
+from nodeproof.model.messages import Seat
+
+Value = TypeVar("Value")
+Answer = TypeVar("Answer")
+_NAP_S = 0.0002
+# After this long, rank 0 starts to say whom it waits for.
+_PATIENCE_S = 0.5
+
+
+class Circle(ABC):
+    rank: int
+    size: int
+    on_missing: Callable[[Collection[int]], None]
+
+    @abstractmethod
+    def _report(self, value: object) -> None:
+        """To rank 0."""
+
+    @abstractmethod
+    def _next_report(self) -> tuple[int, Any] | None:
+        """At rank 0: a rank and its value, if one has come."""
+
+    @abstractmethod
+    def broadcast(self, value: Value) -> Value:
+        """Rank 0's value."""
+
+    @abstractmethod
+    def leave(self) -> None: ...
+
+    def _roll_call(self, own: Value) -> list[Value]:
+        values, named, since = {0: own}, 0, time.monotonic()
+        while len(values) < self.size:
+            if report := self._next_report():
+                values[report[0]] = report[1]
+                continue
+            # Only news counts as progress, so a rank that never comes runs into the deadline.
+            if named != len(values) and time.monotonic() - since > _PATIENCE_S:
+                self.on_missing(set(range(self.size)) - set(values))
+                named, since = len(values), time.monotonic()
+            time.sleep(_NAP_S)
+        return [values[rank] for rank in range(self.size)]
+
+    def settle(self, value: Value, decide: Callable[[list[Value]], Answer]) -> Answer:
+        """Rank 0 hears every rank's value and decides. All get its answer."""
+        if self.rank:
+            self._report(value)
+        answer: Any = None if self.rank else decide(self._roll_call(value))
+        return self.broadcast(answer)  # type: ignore[no-any-return]
+
+
+class MpiCircle(Circle):
+    def __init__(self) -> None:
+        from nodeproof.checks.comm.mpi import MPI
+
+        self._mpi: Any = MPI
+        MPI.Init_thread(MPI.THREAD_FUNNELED)
+        self._world = self._mpi.COMM_WORLD
+        self._world.Set_errhandler(MPI.ERRORS_RETURN)
+        self.rank, self.size = self._world.rank, self._world.size
+
+    def _wait(self, request: Any) -> None:
+        while not request.Test():
+            time.sleep(_NAP_S)
+
+    def _report(self, value: object) -> None:
+        self._wait(self._world.isend((self.rank, value), 0))
+
+    def _next_report(self) -> tuple[int, Any] | None:
+        message = self._world.improbe()
+        return message.recv() if message else None
+
+    def broadcast(self, value: Value) -> Value:
+        self._wait(self._world.Ibarrier())
+        return self._world.bcast(value)  # type: ignore[no-any-return]
+
+    def leave(self) -> None:
+        self._mpi.Finalize()
+
+
+class LocalCircle(Circle):
+    """Ranks of one node, over a socket in a folder that only our user can enter."""
+
+    def __init__(self, seat: Seat) -> None:
+        self.rank, self.size = seat.rank, seat.size
+        if self.rank == 0:
+            with connection.Listener(seat.socket, backlog=seat.size) as listener:
+                self._lines = [listener.accept() for _ in range(1, seat.size)]
+            return
+        while True:
+            try:
+                self._lines = [connection.Client(seat.socket)]
+                return
+            except (FileNotFoundError, ConnectionRefusedError):
+                time.sleep(0.01)
+
+    def _report(self, value: object) -> None:
+        self._lines[0].send((self.rank, value))
+
+    def _next_report(self) -> tuple[int, Any] | None:
+        return next((line.recv() for line in self._lines if line.poll()), None)
+
+    def broadcast(self, value: Value) -> Value:
+        if self.rank:
+            return self._lines[0].recv()  # type: ignore[no-any-return]
+        for line in self._lines:
+            line.send(value)
+        return value
+
+    def leave(self) -> None:
+        for line in self._lines:
+            line.close()

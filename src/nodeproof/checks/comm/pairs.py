@@ -1,0 +1,141 @@
+"""The tournament of pairs: a small message for latency, and a large one each way."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from nodeproof.checks.comm.circle import Circle
+from nodeproof.checks.comm.exercises import Gym, Step
+from nodeproof.checks.comm.request import LARGE_BYTES, rounded
+from nodeproof.checks.comm.steps import Record, Tell, chain_for, place_in, take_corruptions
+from nodeproof.checks.comm.tournament import Round, tournament
+from nodeproof.model.comm import CommEvidence, CommPlan, Corruption, Match
+from nodeproof.model.quantities import MIB
+from nodeproof.model.report import Measurement, Params
+
+_SMALL_BYTES = 8
+_PILOT_BYTES = MIB
+# A slow pair gets a smaller message, so that it cannot hold up its round for long.
+_LONGEST_MESSAGE_S = 0.5
+_LATENCY_S = 0.05
+_MOST_REPEATS = 64
+
+
+def _better(one: Match, other: Match) -> Match:
+    there, back = map(max, one.rates_gb_s, other.rates_gb_s)
+    latency_us = min(one.latency_us, other.latency_us)
+    return structs.replace(other, latency_us=latency_us, rates_gb_s=(there, back), repeated=True)
+
+
+def _measurements(match: Match, backend: str) -> list[Measurement]:
+    def measured(
+        name: str, value: float, unit: str, operation: str, size: int, way: int
+    ) -> Measurement:
+        rank, peer = (match.rank, match.peer)[::way]
+        params: Params = {
+            "operation": operation,
+            "bytes": size,
+            "api": "wrapper",
+            "backend": backend,
+        }
+        params |= {"buffer": match.buffer, "rank": rank, "peer": peer}
+        return Measurement(name=name, value=value, unit=unit, params=params)
+
+    rates = zip(match.rates_gb_s, (1, -1), strict=True)
+    return [
+        measured("latency", match.latency_us, "us", "ping-pong", _SMALL_BYTES, 1),
+        *(
+            measured("bandwidth", rate, "GB/s", "unidirectional", match.size_bytes, way)
+            for rate, way in rates
+        ),
+    ]
+
+
+class Tournament:
+    def __init__(
+        self, plan: CommPlan, circle: Circle, gym: Gym, tell: Tell, record: Record
+    ) -> None:
+        self._plan, self._circle, self._gym = plan, circle, gym
+        self._tell, self._record = tell, record
+        self._matches: dict[tuple[int, int], Match] = {}
+        self._round = 0
+
+    def _run(self, step: Step, samples: int, purpose: object) -> list[float]:
+        self._tell(f"round {self._round}: {step.operation} of {step.size} B with rank {step.peer}")
+        return self._gym.run(step, samples, (self._round, purpose))
+
+    def _both_ways(self, step: Step, size: int, samples: int, purpose: str) -> list[float]:
+        """The seconds of each direction, as this rank saw them. Only the sender's are whole."""
+        large = replace(step, operation="unidirectional", size=size, chain=1)
+        ways = (replace(large, leads=step.leads != back) for back in (False, True))
+        return [
+            statistics.median(self._run(way, 1, (purpose, n))[0] for n in range(samples))
+            for way in ways
+        ]
+
+    def _play(self, pairs: Round) -> None:
+        self._round += 1
+        circle, most_bytes = self._circle, min(self._plan.sizes[0], self._gym.boxes.size_bytes)
+        place = place_in(pairs, circle.rank)
+        step = Step("ping-pong", _SMALL_BYTES, *place) if place else None
+        pilot_bytes, pilot = min(most_bytes, _PILOT_BYTES), (0.0, 0.0)
+        if step:
+            pilot = (
+                min(self._run(step, 4, "pilot")),
+                max(self._both_ways(step, pilot_bytes, 1, "pilot")),
+            )
+        pilots = circle.settle(pilot, list)
+        figures = None
+        if step and step.peer is not None:
+            trip_s, pilot_s = map(max, pilots[circle.rank], pilots[step.peer])
+            step = step.chained(chain_for("ping-pong", trip_s))
+            samples = max(3, min(30, int(_LATENCY_S / (3 * trip_s * step.chain))))
+            latency_s = statistics.median(self._run(step, samples, "latency"))
+            size = min(
+                most_bytes,
+                rounded(max(LARGE_BYTES, int(pilot_bytes * _LONGEST_MESSAGE_S / pilot_s))),
+            )
+            seconds = self._both_ways(step, size, self._plan.samples or 3, "large")
+            figures = (latency_s, size, seconds[not step.leads])
+        circle.settle(
+            (figures, take_corruptions(self._gym)), lambda reports: self._note(pairs, reports)
+        )
+
+    def _note(
+        self,
+        pairs: Round,
+        reports: Sequence[tuple[tuple[float, int, float] | None, list[Corruption]]],
+    ) -> None:
+        for rank, peer in pairs:
+            (ours, wrong_here), (theirs, wrong_there) = reports[rank], reports[peer]
+            if wrong_here or wrong_there:
+                self._record(CommEvidence(corruptions=wrong_here + wrong_there), [])
+            elif ours and theirs:
+                there, back = (
+                    round(size / seconds / 1e9, 6) for _, size, seconds in (ours, theirs)
+                )
+                match = Match(
+                    rank=rank,
+                    peer=peer,
+                    buffer=self._gym.space,
+                    latency_us=round(1e6 * (ours[0] + theirs[0]) / 2, 4),
+                    rates_gb_s=(there, back),
+                    size_bytes=ours[1],
+                )
+                earlier = self._matches.get((rank, peer))
+                self._matches[rank, peer] = _better(earlier, match) if earlier else match
+
+    def run(self, company: CommEvidence, seed: int) -> None:
+        rounds, possible = tournament([rank.host for rank in company.ranks], seed)
+        for pairs in rounds:
+            self._play(pairs)
+        # A whole round can congest a switch, so a slow pair gets a turn alone.
+        slow = company.slow_matches(list(self._matches.values()))
+        slow.sort(key=lambda match: min(match.rates_gb_s))
+        for pair in self._circle.broadcast([(m.rank, m.peer) for m in slow[:_MOST_REPEATS]]):
+            self._play([pair])
+        matches = list(self._matches.values())
+        figures = [one for match in matches for one in _measurements(match, self._plan.backend)]
+        self._record(CommEvidence(matches=matches, possible_pairs=possible), figures)

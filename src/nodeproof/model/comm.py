@@ -1,0 +1,143 @@
+"""The plan of a test of ranks, and the evidence that it leaves."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from nodeproof.model.links import Wrong
+from nodeproof.model.trouble import Trouble
+
+Test = Literal["latency", "bandwidth", "collectives", "pairs"]
+Backend = Literal["mpi", "nccl"]
+Space = Literal["host", "device"]
+Api = Literal["direct", "wrapper", "python"]
+Operation = Literal[
+    "ping-pong", "unidirectional", "bidirectional", "all-gather", "all-reduce", "all-to-all"
+]
+COLLECTIVES: tuple[Operation, ...] = ("all-gather", "all-reduce", "all-to-all")
+
+
+class CommPlan(Struct, frozen=True, kw_only=True, tag="comm", tag_field="kind"):
+    test: Literal[Test, "check"]
+    backend: Backend
+    sizes: tuple[int, ...]
+    # None: every kind that the back end takes.
+    buffer: Space | None = None
+    # None: those of the launcher's job.
+    ranks: int | None = None
+    # None: as many as fit the time.
+    samples: int | None = None
+
+
+class Rank(Struct, frozen=True, kw_only=True):
+    rank: int
+    host: str
+    cores: str
+    # The same for hosts that are containers of one machine.
+    machine: str
+    # A UUID, or else a PCI address.
+    gpu: str | None = None
+
+
+class Series(Struct, frozen=True, kw_only=True):
+    """One rank's samples of one step. Each is the time of one message, window or collective."""
+
+    operation: Operation
+    size_bytes: int
+    api: Api
+    buffer: Space
+    rank: int
+    peer: int | None
+    # Round trips, messages of a window, or collectives in one sample.
+    chain: int
+    samples_us: list[float]
+    min_us: float
+    median_us: float
+    mean_us: float
+    p99_us: float
+    stddev_us: float
+
+    @classmethod
+    def of(cls, seconds: Sequence[float], **labels: object) -> Self:
+        samples = [round(1e6 * sample, 4) for sample in seconds]
+        figures = {
+            "min_us": min(samples),
+            "median_us": statistics.median(samples),
+            "mean_us": statistics.fmean(samples),
+            "p99_us": sorted(samples)[-(-99 * len(samples) // 100) - 1],
+            "stddev_us": statistics.pstdev(samples),
+        }
+        rounded = {name: round(figure, 4) for name, figure in figures.items()}
+        return cls(samples_us=samples, **rounded, **labels)  # type: ignore[arg-type]
+
+
+class Corruption(Struct, frozen=True, kw_only=True):
+    """Wrong data at one rank. `found` is of the first wrong message."""
+
+    operation: Operation
+    size_bytes: int
+    buffer: Space
+    # None for a sum, which all ranks add to.
+    sender: int | None
+    receiver: int
+    wrong_messages: int
+    found: Wrong
+
+
+class Match(Struct, frozen=True, kw_only=True):
+    """One pair of a tournament, on one kind of buffer."""
+
+    rank: int
+    peer: int
+    buffer: Space
+    latency_us: float
+    # From `rank` to `peer`, and back.
+    rates_gb_s: tuple[float, float]
+    size_bytes: int
+    # It looked slow, and these are the better figures after it ran again alone.
+    repeated: bool = False
+
+
+class RankLoss(Struct, frozen=True, kw_only=True):
+    rank: int
+    host: str
+    trouble: Trouble
+
+
+class CommEvidence(Struct, kw_only=True, tag="comm", tag_field="kind"):
+    library: str = ""
+    ranks: list[Rank] = []
+    # Whether some machine has more ranks than cores.
+    crowded: bool = False
+    series: list[Series] = []
+    corruptions: list[Corruption] = []
+    matches: list[Match] = []
+    # The pairs that a whole tournament would have had.
+    possible_pairs: int = 0
+    # Too large for the memory, or for so slow a link.
+    left_out_sizes: list[int] = []
+    # Why device buffers were not used.
+    no_device_buffers: str = ""
+    losses: list[RankLoss] = []
+
+    def slow_matches(self, matches: Sequence[Match]) -> list[Match]:
+        """Those that fall far behind the typical one. Within a host, sound pairs differ widely."""
+        across = len({rank.host for rank in self.ranks}) > 1
+        rate_factor, latency_factor = (10, 10) if self.crowded else (1.5, 3) if across else (2.5, 6)
+        rate, latency_us = typical(matches)
+        return [
+            match
+            for match in matches
+            if min(match.rates_gb_s) * rate_factor < rate
+            or match.latency_us > latency_factor * latency_us
+        ]
+
+
+def typical(matches: Sequence[Match]) -> tuple[float, float]:
+    """The median rate and latency. A slow host spoils most of a few pairs, so there, the best."""
+    place = len(matches) // 2 if len(matches) >= 10 else 0
+    rates = sorted((min(match.rates_gb_s) for match in matches), reverse=True)
+    latencies = sorted(match.latency_us for match in matches)
+    return (rates[place], latencies[place]) if matches else (0.0, 0.0)

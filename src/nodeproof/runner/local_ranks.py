@@ -1,0 +1,121 @@
+"""Ranks that we start ourselves, through MPI's launcher.
+
+The launcher starts this module once for each rank, as `python -m nodeproof.runner.local_ranks
+FOLDER`. Each runs its rank's worker, and copies its events to a file for the first process.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+
+from nodeproof.model.messages import Event, Job, Task
+from nodeproof.model.trouble import Trouble
+from nodeproof.runner.options import Options
+from nodeproof.runner.supervisor import Stop, python_environment, supervise
+from nodeproof.runner.worker import tie_to_parent
+from nodeproof.system import launchers
+
+_POLL_S = 0.02
+_GRACE_S = 5.0
+
+
+class _Orders(msgspec.Struct):
+    jobs: list[Job]
+    timeout_s: float
+
+
+def _last_words(output: Path) -> str:
+    lines = output.read_text(errors="replace").splitlines()
+    return " ".join(" ".join(line for line in lines if line.strip(" -=")).split())[:300]
+
+
+def _follow(
+    launcher: subprocess.Popen[bytes],
+    files: Sequence[Path],
+    on_event: Callable[[int, Event], object],
+    options: Options,
+) -> Trouble | None:
+    decode = msgspec.json.Decoder(Event).decode
+    with ExitStack() as stack:
+        readers = [stack.enter_context(file.open("rb")) for file in files]
+        unread, silent_s = [b""] * len(files), 0.0
+        while True:
+            ended = launcher.poll() is not None
+            for rank, reader in enumerate(readers):
+                *lines, unread[rank] = (unread[rank] + reader.read()).split(b"\n")
+                for line in lines:
+                    silent_s = 0.0
+                    on_event(rank, decode(line))
+            if ended or options.stop.cause:
+                return options.stop.cause
+            # Each rank's own deadline comes first.
+            if silent_s > options.timeout_s + _GRACE_S:
+                return Trouble(kind="stalled", detail="the launcher made no progress")
+            time.sleep(_POLL_S)
+            silent_s += _POLL_S
+
+
+def _end(launcher: subprocess.Popen[bytes]) -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if launcher.poll() is None:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(launcher.pid, number)
+                launcher.wait(_GRACE_S)
+
+
+def launch(
+    mpiexec: str, jobs: list[Job], on_event: Callable[[int, Event], object], options: Options
+) -> Trouble | None:
+    """What went wrong with the launcher, if anything. A rank's own trouble comes as its event."""
+    with tempfile.TemporaryDirectory(prefix="nodeproof-") as name:
+        folder, output = Path(name), Path(name) / "output"
+        (folder / "orders").write_bytes(msgspec.json.encode(_Orders(jobs, options.timeout_s)))
+        files = [folder / str(rank) for rank in range(len(jobs))]
+        for file in files:
+            file.touch()
+        with output.open("wb") as log:
+            launcher = subprocess.Popen(
+                [mpiexec, "-n", str(len(jobs)), sys.executable, "-P", "-m", __name__, name],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=launchers.local_environment(len(jobs)) | python_environment(),
+                start_new_session=True,
+            )
+        try:
+            trouble = _follow(launcher, files, on_event, options)
+        finally:
+            _end(launcher)
+        if trouble or not launcher.returncode:
+            return trouble
+        detail = f"{mpiexec} exited with status {launcher.returncode}: {_last_words(output)}"
+        return Trouble(kind="crashed", detail=detail, stage="starting MPI")
+
+
+def main() -> None:
+    tie_to_parent(os.getppid())
+    folder, rank = Path(sys.argv[1]), launchers.rank()
+    orders = msgspec.json.decode((folder / "orders").read_bytes(), type=_Orders)
+    with (folder / str(rank)).open("ab", buffering=0) as file:
+
+        def relay(task: Task, event: Event) -> str:
+            file.write(msgspec.json.encode(event) + b"\n")
+            # The verdict is the first process's to give, so ranks that end well exit with 0.
+            return "pass"
+
+        (trouble,) = supervise([orders.jobs[rank]], relay, orders.timeout_s, Stop())
+    if trouble and trouble.kind == "stalled":
+        time.sleep(1)  # For the other stuck ranks to say where they are.
+    sys.exit(3 if trouble else 0)
+
+
+if __name__ == "__main__":
+    main()
