@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(PIP) --editable
 
 .PHONY: run test lint gpu-extra
 
@@ -35,5 +36,5 @@ $(VENV)/base.stamp: pyproject.toml
 # its own, since its files have the same names as Open MPI's.
 $(VENV)/dev.stamp: $(VENV)/base.stamp
 	extra=$$($(BIN)/python -m nodeproof.system.nvidia) && $(INSTALL) ".[dev,mpi,opencl,$${extra:-cuda13}]"
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(VENV)/mpich mpich
+	$(PIP) --ignore-installed --prefix $(VENV)/mpich mpich
 	touch $@

@@ -8,11 +8,11 @@ from pathlib import Path
 from harness import Table, timed_report
 from nodeproof.system import launchers
 
-ROUNDS = 9
+ROUNDS = 15
 
 
-def ours(test, size):
-    flags = ("--ranks", "2", "--buffer", "host", "--size", size)
+def ours(test, size, samples):
+    flags = ("--ranks", "2", "--buffer", "host", "--size", size, "--samples", samples)
     (result,) = timed_report("comm", test, *flags)[1]["results"]
     return {
         (m["params"]["operation"], m["params"]["api"]): m["value"] for m in result["measurements"]
@@ -30,13 +30,14 @@ def main():
             return float(subprocess.check_output(command, env=launchers.local_environment(2)))
 
         # In turns, so that a noisy neighbour slows both alike.
-        small = [(plain("latency"), ours("latency", "8")) for _ in range(ROUNDS)]
-        large = [(plain("bandwidth"), ours("bandwidth", "16MiB")) for _ in range(ROUNDS)]
+        small = [(plain("latency"), ours("latency", "8", "151")) for _ in range(ROUNDS)]
+        large = [(plain("bandwidth"), ours("bandwidth", "16MiB", "5")) for _ in range(ROUNDS)]
 
     table = Table(str(mpiexec))
-    c_us = statistics.median(c for c, _ in small)
+    # A virtual machine's two cores share a cache in some runs only, so the best run of each counts.
+    c_us = min(c for c, _ in small)
     for api, most in (("direct", 1.10), ("wrapper", 1.15), ("python", None)):
-        us = statistics.median(own["ping-pong", api] for _, own in small)
+        us = min(own["ping-pong", api] for _, own in small)
         table.row(f"8 B, {api}: {us:.3f} us, times C's {c_us:.3f} us", us / c_us, most=most)
     c_rate = statistics.median(c for c, _ in large)
     rate = statistics.median(own["unidirectional", "wrapper"] for _, own in large)

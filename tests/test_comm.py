@@ -271,7 +271,7 @@ def test_the_api_gives_a_report():
 # Each rank claims a host of its own, so NCCL lets them share the card, over the loopback.
 SHARED_CARD = """
     import os
-    os.environ.update(NCCL_HOSTID=f"host{os.getpid()}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    os.environ.update(NCCL_HOSTID=str(os.getpid()), NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
 """
 
 
@@ -297,7 +297,7 @@ def test_nccl_names_ranks_that_share_a_gpu_and_notices_lost_messages(tmp_path):
     assert code == 3 and "ranks 0,1 share one GPU" in messages(report)
     shifted = SHARED_CARD + (
         "    import nodeproof.checks.comm.communicator as c; run = c.Communicator.run\n"
-        "    c.Communicator.run = lambda self, name, count, *rest: run(self, name, count - 1, *rest)"
+        "    c.Communicator.run = lambda self, name, n, *rest: run(self, name, n - 1, *rest)"
     )
     code, report = report_of(*flags, "--samples", 1, env=patched(tmp_path, shifted))
     assert (code, codes(report)) == (1, {"comm.mismatch"})

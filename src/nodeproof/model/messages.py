@@ -146,3 +146,7 @@ class Send(Protocol):
 
     def ask(self) -> Verdict:
         """Sends a `Question`, and waits for the answer."""
+
+
+def is_rank(task: Task) -> bool:
+    return isinstance(task, Job) and task.check == "comm"

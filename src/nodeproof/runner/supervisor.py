@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeproof.devices import environment_for
-from nodeproof.model.messages import Ended, Event, Job, Progress, Question, Task, Watch
+from nodeproof.model.messages import Ended, Event, Job, Progress, Question, Task, Watch, is_rank
 from nodeproof.model.quantities import format_duration
 from nodeproof.model.trouble import Trouble
 from nodeproof.system import launchers
@@ -48,13 +48,9 @@ def python_environment() -> dict[str, str]:
     }
 
 
-def _is_rank(task: Task) -> bool:
-    return isinstance(task, Job) and task.check == "comm"
-
-
 def _environment(task: Task) -> dict[str, str]:
     # A rank must see its neighbours' GPUs, to reach them directly.
-    own_devices = task.devices if isinstance(task, Job) and not _is_rank(task) else ()
+    own_devices = task.devices if isinstance(task, Job) and not is_rank(task) else ()
     return {**os.environ, **python_environment(), **environment_for(own_devices)}
 
 
@@ -76,7 +72,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 stdout=output_end,
                 stderr=output_end,
-                pass_fds=[events_end, *launchers.inherited_descriptors() * _is_rank(task)],
+                pass_fds=[events_end, *launchers.inherited_descriptors() * is_rank(task)],
                 env=_environment(task),
                 start_new_session=True,
             )
@@ -123,6 +119,9 @@ class _Worker:
         if not self.ended:
             self.ended = True
             self.trouble = trouble and replace(trouble, stage=self._stage)
+            if is_rank(self.task) and not trouble:
+                with suppress(subprocess.TimeoutExpired):
+                    self.process.wait(_GRACE_S)
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self._on_event(self.task, Ended(self.trouble))

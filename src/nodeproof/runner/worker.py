@@ -29,6 +29,7 @@ from nodeproof.model.messages import (
     Survey,
     Task,
     Watch,
+    is_rank,
 )
 from nodeproof.model.report import Verdict
 from nodeproof.model.trouble import Trouble
@@ -104,11 +105,15 @@ def main() -> None:
     send = _Pipe(pipe)
     send(Progress("starting"))
     try:
-        _perform(msgspec.json.decode(sys.stdin.buffer.readline(), type=Task), send)
+        task = msgspec.json.decode(sys.stdin.buffer.readline(), type=Task)
+        _perform(task, send)
     except Exception as error:
         send(Ended(_trouble_from(error)))
     else:
         send(Ended())
+        if is_rank(task):
+            # MPICH takes leave of its launcher in an exit handler.
+            ctypes.CDLL(None).exit(0)
     # A driver's exit handlers can hang on a sick card, and the kernel cleans up anyway.
     os._exit(0)
 
