@@ -105,6 +105,7 @@ def test_the_survey_describes_each_gpu(calls):
     assert first == DeviceInfo(
         name="hip:0",
         model="Stand-in 0",
+        scratch_bytes=65536,
         total_bytes=64 << 30,
         is_gpu=True,
         shares_host_memory=False,

@@ -80,6 +80,9 @@ def _describe(index: int, gpu: object) -> DeviceInfo:
         cache_bytes=_attribute(gpu, "L2_CACHE_SIZE"),
         watchdog=bool(_attribute(gpu, "KERNEL_EXEC_TIMEOUT")),
         cores=_attribute(gpu, "MULTIPROCESSOR_COUNT"),
+        scratch_bytes=max(
+            _attribute(gpu, f"MAX_SHARED_MEMORY_PER_BLOCK{how}") for how in ("", "_OPTIN")
+        ),
         architecture=f"sm_{_capability(gpu)}",
         driver=nvidia.driver_version(),
         uuid=_uuid(gpu),
@@ -124,6 +127,9 @@ class Context:
     def address(self, function: str) -> int:
         return address_of(ctypes.CDLL("libcuda.so.1"), f"cu{function}")
 
+    def compiler(self) -> str:
+        return nvrtc.version()
+
     def compile(self, program: Program) -> bytes:
         return nvrtc.cubin(program, self._capability)
 
@@ -139,6 +145,12 @@ class CudaDevice(StreamDevice):
     def __init__(self, info: DeviceInfo) -> None:
         self._context = Context(info)
         super().__init__(info, self._context)
+
+    def _grant_scratch(self, function: Any, program: Program) -> int:
+        if program.scratch_bytes:
+            most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._context.call("FuncSetAttribute", function, most, program.scratch_bytes)
+        return program.scratch_bytes
 
     @contextmanager
     def aliases(self, size_bytes: int) -> Iterator[Sequence[Buffer]]:

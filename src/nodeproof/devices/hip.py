@@ -57,6 +57,8 @@ def _describe(gpu: int) -> DeviceInfo:
         cache_bytes=_attribute(gpu, "L2CacheSize"),
         watchdog=bool(_attribute(gpu, "KernelExecTimeout")),
         cores=_attribute(gpu, "MultiprocessorCount"),
+        # No card that ROCm supports has less.
+        scratch_bytes=64 * 2**10,
         architecture=node.target if node else "",
         driver=_driver(),
         uuid=_uuid(gpu),
@@ -100,6 +102,9 @@ class Driver:
 
     def address(self, function: str) -> int:
         return address_of(ctypes.CDLL(str(runtime_path())), f"hip{function}")
+
+    def compiler(self) -> str:
+        return "hipRTC"
 
     def compile(self, program: Program) -> bytes:
         call("CtxSetCurrent", self.handle)

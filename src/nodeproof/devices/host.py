@@ -11,7 +11,7 @@ from functools import partial
 from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
 from nodeproof.devices.team import Solo, Team
 from nodeproof.devices.threads import ThreadQueue
-from nodeproof.kernels.jit import Library
+from nodeproof.kernels.jit import Library, compiler
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
@@ -45,13 +45,15 @@ class HostQueue(ThreadQueue):
 class HostDevice:
     reaches_pinned = True
 
-    def __init__(self, info: DeviceInfo, *, solo: bool = False) -> None:
+    def __init__(self, info: DeviceInfo, *, solo: bool = False, threads: int | None = None) -> None:
         self.info = info
         domains = [
             domain for domain in cpus.domains() if info.name in ("host", f"host:{domain.node}")
         ]
         if not domains:
             raise DeviceError(f"none of the cores of {info.name} is allowed to us any more")
+        if threads:
+            domains = cpus.first_threads(domains, threads)
         self._nodes = [domain.node for domain in domains]
         self._team = Solo() if solo else Team(domains)
         self._libraries: list[Library] = []
@@ -112,11 +114,14 @@ class HostDevice:
         self._taken_bytes[buffer.numa_node] -= buffer.size_bytes
 
     def build(self, program: Program) -> dict[str, Kernel]:
-        library = Library(program.llvm())
+        library = Library(program.llvm(), program.cpu_features)
         self._libraries.append(library)
         return {
             name: Kernel(library.address(name), program.items_per_call) for name in program.kernels
         }
+
+    def compiler(self) -> str:
+        return compiler()
 
     def queue(self) -> HostQueue:
         return HostQueue(self._team)

@@ -55,8 +55,11 @@ def compile_source(source: str, architecture: str, output: str = "CUBIN") -> byt
         _call("DestroyProgram", unit)
 
 
+def version() -> str:
+    return "NVRTC {}.{}".format(*_call("Version"))
+
+
 def cubin(program: Program, capability: int) -> bytes:
     source = c_source(program, "cuda", program.threads)
     target = f"sm_{target_for(capability)}"
-    compiler = f"NVRTC {_call('Version')}"
-    return cached(lambda: compile_source(source, target), source, target, compiler)
+    return cached(lambda: compile_source(source, target), source, target, version())

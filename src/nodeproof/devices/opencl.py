@@ -197,6 +197,9 @@ class OpenClDevice:
                 return {name: Kernel(kernel, items, threads) for name, kernel in kernels.items()}
             threads //= 2
 
+    def compiler(self) -> str:
+        return f"OpenCL {self.info.driver}"
+
     @translated()
     def queue(self) -> OpenClQueue:
         return OpenClQueue(self._context, self._device)

@@ -71,6 +71,8 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         max_buffer_bytes=device.max_mem_alloc_size,
         watchdog=bool(optional(device, "kernel_exec_timeout_nv")),
         cores=device.max_compute_units,
+        scratch_bytes=device.local_mem_size,
+        has_double="cl_khr_fp64" in device.extensions.split(),
         architecture=device.platform.name.strip(),
         driver=device.driver_version.strip(),
         uuid=_uuid(device),

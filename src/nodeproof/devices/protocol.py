@@ -32,6 +32,8 @@ class Kernel:
     handle: Any
     items_per_group: int
     threads: int = 1
+    # Shared memory that each launch must ask for.
+    scratch_bytes: int = 0
 
     def groups(self, items: int) -> int:
         return -(-items // self.items_per_group)
@@ -127,6 +129,8 @@ class Device(Protocol):
     def release(self, buffer: Buffer) -> None: ...
 
     def build(self, program: Program) -> dict[str, Kernel]: ...
+
+    def compiler(self) -> str: ...
 
     def queue(self) -> Queue: ...
 

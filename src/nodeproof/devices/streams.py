@@ -38,6 +38,8 @@ class Driver(Protocol):
 
     def compile(self, program: Program) -> bytes: ...
 
+    def compiler(self) -> str: ...
+
     def close(self) -> None: ...
 
 
@@ -73,7 +75,15 @@ class Stream:
             pointers = (c_void_p * len(values))(*range(start, start + 8 * len(values), 8))
             shape = (kernel.groups(launch.items), 1, 1, kernel.threads, 1, 1)
             parameters = ctypes.addressof(pointers)
-            self._call("LaunchKernel", kernel.handle, *shape, 0, self.handle, parameters, 0)
+            self._call(
+                "LaunchKernel",
+                kernel.handle,
+                *shape,
+                kernel.scratch_bytes,
+                self.handle,
+                parameters,
+                0,
+            )
 
     def copy(self, target: Buffer, source: Buffer, offset: int, size_bytes: int) -> None:
         ends = (target.handle + offset, source.handle + offset)
@@ -186,12 +196,20 @@ class StreamDevice:
         module = self.driver.call("ModuleLoadData", self.driver.compile(program))
         self._modules.append(module)
         items = program.threads * program.items_per_thread
-        return {
-            name: Kernel(
-                self.driver.call("ModuleGetFunction", module, name.encode()), items, program.threads
+        kernels = {}
+        for name in program.kernels:
+            function = self.driver.call("ModuleGetFunction", module, name.encode())
+            kernels[name] = Kernel(
+                function, items, program.threads, self._grant_scratch(function, program)
             )
-            for name in program.kernels
-        }
+        return kernels
+
+    def _grant_scratch(self, function: Any, program: Program) -> int:
+        """What a launch must ask for. Nothing, if the kernel declares its own."""
+        return 0
+
+    def compiler(self) -> str:
+        return self.driver.compiler()
 
     def queue(self) -> Stream:
         self._streams.append(Stream(self))

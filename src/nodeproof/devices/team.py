@@ -15,6 +15,7 @@ from nodeproof.system.cpus import Domain
 
 _libc = ctypes.CDLL(None)
 _ANY_NODE = -1
+_STACK_BYTES = 8 * 2**20
 _PAGE_BYTES = 4096
 _PAGES_PER_HUGE_PAGE = 512
 
@@ -50,6 +51,8 @@ class Team:
             for number in range(domain.threads)
         ]
         _libc.pthread_barrier_init(self._barrier, None, len(self._threads) + 1)
+        # Kernels keep their scratch on the stack. With no limit set, a thread's would be 2 MiB.
+        threading.stack_size(_STACK_BYTES)
         try:
             for thread in self._threads:
                 thread.start()

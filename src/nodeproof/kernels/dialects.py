@@ -18,6 +18,11 @@ typedef ulonglong2 word;
 #define BARRIER() __syncthreads()
 #define ATOMIC_ADD(place, value) atomicAdd(place, value)
 #define ATOMIC_MAX(place, value) atomicMax(place, value)
+#define KERNEL_AMONG(groups) extern "C" __global__ __launch_bounds__(THREADS, groups)
+#define ALIGNED(bytes) __align__(bytes)
+#define SCRATCH(name, bytes) extern __shared__ word name[]
+#define MATH_double(name) name
+#define MATH_float(name) name##f
 """
 
 # Only what clang itself knows, so that it builds with ROCm's headers and without.
@@ -41,6 +46,11 @@ typedef u64 word __attribute__((ext_vector_type(2)));
     __hip_atomic_fetch_add(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)
 #define ATOMIC_MAX(place, value) \
     __hip_atomic_fetch_max(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)
+#define KERNEL_AMONG(groups) KERNEL
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define SCRATCH(name, bytes) SHARED word name[(bytes) / 16]
+#define MATH_double(name) __builtin_##name
+#define MATH_float(name) __builtin_##name##f
 """
 
 _OPENCL = """
@@ -59,6 +69,15 @@ typedef ulong2 word;
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define ATOMIC_ADD(place, value) atomic_add(place, value)
 #define ATOMIC_MAX(place, value) atomic_max(place, value)
+#define KERNEL_AMONG(groups) KERNEL
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define SCRATCH(name, bytes) SHARED word name[(bytes) / 16]
+#define MATH_double(name) name
+#define MATH_float(name) name
+#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 """
 
 _PRELUDES = {"cuda": _CUDA, "hip": _HIP, "opencl": _OPENCL}

@@ -29,12 +29,25 @@ class Cpu:
     triple: str
     name: str
     features: str = ""
+    # False keeps the IR's own vector width, which a pass might change.
+    optimises: bool = True
 
 
 @cache
 def this_cpu() -> Cpu:
     features = llvm.get_host_cpu_features().flatten()
     return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def plain_cpu(features: str, triple: str = "") -> Cpu:
+    triple = triple or llvm.get_process_triple()
+    return Cpu(
+        triple, "x86-64" if triple.startswith("x86") else "generic", features, optimises=False
+    )
+
+
+def compiler() -> str:
+    return "LLVM {}.{}".format(*llvm.llvm_version_info)
 
 
 def _machine(cpu: Cpu, code_model: str = "jitdefault") -> Any:
@@ -56,6 +69,8 @@ def _optimised(source: str, cpu: Cpu, machine: Any) -> Any:
     module.triple = cpu.triple
     module.data_layout = str(machine.target_data)
     module.verify()
+    if not cpu.optimises:
+        return module
     # The templates choose their own vector width and unrolling.
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
@@ -73,8 +88,8 @@ def assembly(source: str, cpu: Cpu) -> str:
 class Library:
     """IR compiled for this CPU and loaded. Its addresses hold as long as it lives."""
 
-    def __init__(self, source: str) -> None:
-        cpu = this_cpu()
+    def __init__(self, source: str, features: str | None = None) -> None:
+        cpu = this_cpu() if features is None else plain_cpu(features)
         machine = _machine(cpu)
         code = cached(
             lambda: machine.emit_object(_optimised(source, cpu, machine)),

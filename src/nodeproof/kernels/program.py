@@ -20,6 +20,10 @@ class Program:
     threads: int = 256
     items_per_thread: int = 1
     items_per_call: int = 1
+    # Of a C kernel's SCRATCH.
+    scratch_bytes: int = 0
+    # If set, the IR is compiled as written, for a plain CPU with only these features.
+    cpu_features: str | None = None
 
 
 def template(package: str, file: str, **holes: object) -> str:

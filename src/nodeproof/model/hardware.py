@@ -27,6 +27,9 @@ class DeviceInfo(Struct, frozen=True, kw_only=True):
     # A display's watchdog kills long launches.
     watchdog: bool = False
     cores: int = 0
+    # The most shared memory that a group of threads can have.
+    scratch_bytes: int = 0
+    has_double: bool = True
     numa_nodes: tuple[int, ...] = ()
     architecture: str = ""
     driver: str = ""

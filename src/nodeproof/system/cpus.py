@@ -2,8 +2,8 @@
 
 import os
 import platform
-from dataclasses import dataclass
-from itertools import chain, zip_longest
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, zip_longest
 
 from nodeproof.model.hardware import Host
 from nodeproof.system import cgroup, memory
@@ -41,6 +41,19 @@ def domains() -> list[Domain]:
     return [
         Domain(node, tuple(cpus), max(1, len(running.intersection(cpus))))
         for node, cpus in by_node.items()
+    ]
+
+
+def first_threads(domains: list[Domain], threads: int) -> list[Domain]:
+    """At most this many, filling one node before the next."""
+    before = accumulate((domain.threads for domain in domains), initial=0)
+    counts = (
+        min(domain.threads, threads - taken) for domain, taken in zip(domains, before, strict=False)
+    )
+    return [
+        replace(domain, threads=count)
+        for domain, count in zip(domains, counts, strict=True)
+        if count > 0
     ]
 
 

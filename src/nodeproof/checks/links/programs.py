@@ -1,5 +1,6 @@
 """The kernels that copy, and that chase pointers."""
 
+from dataclasses import replace
 from functools import partial
 
 from nodeproof.kernels.emit_llvm import load_arguments
@@ -10,15 +11,15 @@ LINE_BYTES = 128
 _MULTIPLIER = 0x5851F42D4C957F2D
 
 
-def _program(name: str, buffers: str, numbers: str, **shape: int) -> Program:
+def _program(name: str, buffers: str, numbers: str) -> Program:
     types = dict.fromkeys(buffers.split(), "ptr") | dict.fromkeys(numbers.split(), "i64")
     source = partial(template, "nodeproof.checks.links")
     llvm = partial(source, f"{name}.ll", load_arguments=load_arguments(types))
-    return Program((name,), partial(source, f"{name}.c"), llvm, **shape)
+    return Program((name,), partial(source, f"{name}.c"), llvm)
 
 
-COPY = _program("copy", "target source", "first count", items_per_thread=4, items_per_call=2**14)
-CHASE = _program("chase", "lines sum", "mask steps", threads=1)
+COPY = replace(_program("copy", "target source", "first count"), items_per_thread=4, items_per_call=2**14)
+CHASE = replace(_program("chase", "lines sum", "mask steps"), threads=1)
 
 
 def next_line(index: Value, key: Value) -> Value:

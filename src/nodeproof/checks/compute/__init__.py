@@ -1,0 +1,1 @@
+"""Does the node compute real work right, and how fast?"""

@@ -1,0 +1,1 @@
+"""The matrix elements as kernels: one description of the physics, laid out for CPUs and GPUs."""
