@@ -76,9 +76,10 @@ def machine(tmp_path, monkeypatch):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+    may_skip = any(map(item.get_closest_marker, ("gpu", "peer_data")))
+    if report.skipped and os.environ.get("CI") and not may_skip:
         report.outcome = "failed"
-        report.longrepr = f"only gpu tests may skip in CI: {report.longrepr}"
+        report.longrepr = f"only gpu and peer_data tests may skip in CI: {report.longrepr}"
     return report
 
 
