@@ -10,7 +10,7 @@ from nodeproof.model.errors import UsageError
 from nodeproof.model.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from nodeproof.api import check, comm, links, load, memtest, selftest
+    from nodeproof.api import check, comm, compute, links, load, matrix_elements, memtest, selftest
     from nodeproof.model.report import Finding, Measurement, Report, Result
 
 __all__ = [
@@ -22,8 +22,10 @@ __all__ = [
     "__version__",
     "check",
     "comm",
+    "compute",
     "links",
     "load",
+    "matrix_elements",
     "memtest",
     "selftest",
 ]

@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from nodeproof.checks.comm import request as comm_request
+from nodeproof.checks.compute import request as compute_request
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.model.files import load_report
 from nodeproof.model.report import Report
 from nodeproof.runner import commands
 from nodeproof.runner.options import Options
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
 
 Names = str | Iterable[str]
 Duration = str | float
@@ -100,6 +105,49 @@ def comm(
         test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples
     )
     return commands.comm(Options.parse(device, seed, timeout, strict), plan)
+
+
+def compute(
+    *,
+    process: Names | None = None,
+    simd: Names | None = None,
+    precision: Names | None = None,
+    threads: int | str = 1,
+    events: int | None = None,
+    reference: bool = False,
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Times matrix elements, as `nodeproof compute` does. Bad input raises `UsageError`."""
+    plan = compute_request.parse_plan(
+        process=process,
+        levels=simd,
+        precision=precision,
+        threads=threads,
+        events=events,
+        reference=reference,
+    )
+    return commands.compute(Options.parse(device, seed, timeout, strict), plan)
+
+
+def matrix_elements(
+    process: str,
+    momenta: "ArrayLike",
+    device: str = "host",
+    simd: str | None = None,
+    precision: str = "double",
+) -> "NDArray[Any]":
+    """|M|^2 for each event, summed over final and averaged over initial helicities and colours.
+
+    `momenta` has the shape (events, particles, 4), with (E, px, py, pz) in GeV and the beams first.
+    Bad input raises `UsageError`, and a device that fails raises `RuntimeError`.
+    """
+    from nodeproof.runner import evaluation  # The commands do without numpy.
+
+    case = compute_request.parse_case(process, simd, precision)
+    return evaluation.matrix_elements(case, momenta, Options.parse(device, None, 60))
 
 
 def selftest(

@@ -13,7 +13,7 @@ from nodeproof.model.messages import Job, Send
 from nodeproof.model.report import Skip
 
 # In the order in which `nodeproof check` runs them.
-CHECKS = ("memtest", "links", "comm")
+CHECKS = ("memtest", "links", "comm", "compute")
 
 
 def level_jobs(

@@ -195,6 +195,51 @@ def comm(
 
 
 @app.command()
+def compute(
+    process: Annotated[
+        list[str] | None,
+        option("--process", "LIST", "eemumu, ggtt, ggttg, ggttgg, ggttggg. Default: all."),
+    ] = None,
+    simd: Annotated[
+        list[str] | None,
+        option("--simd", "LIST", "For the host: none, sse4, avx2, avx512, neon. Default: all."),
+    ] = None,
+    precision: Annotated[
+        list[str] | None, option("--precision", "LIST", "double or float. Default: both.")
+    ] = None,
+    threads: Annotated[str, option("--threads", "N", "On the host, or all. Default: 1.")] = "1",
+    events: Annotated[
+        str | None, option("--events", "N", "In one launch. Default: what keeps the device busy.")
+    ] = None,
+    reference: Annotated[
+        bool, option("--reference", None, "Add the figures that madgraph4gpu published.")
+    ] = False,
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Time and verify matrix elements at every vector width and on every GPU."""
+    from nodeproof.checks.compute.request import parse_plan
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    plan = parse_plan(
+        process=process,
+        levels=simd,
+        precision=precision,
+        threads=threads,
+        events=events,
+        reference=reference,
+    )
+    run = partial(commands.compute, plan=plan)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
 def selftest(
     device: flags.Device = None,
     json: flags.Json = None,

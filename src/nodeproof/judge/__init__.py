@@ -4,10 +4,18 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from nodeproof.judge import comm, ecc, links, memory, runs, selftest
+from nodeproof.judge import comm, compute, ecc, links, memory, runs, selftest
 from nodeproof.model.report import WORST_FIRST, Finding, Report, Result, Status, Verdict
 
-_RULES = (*memory.RULES, *selftest.RULES, *links.RULES, *comm.RULES, *ecc.RULES, *runs.RULES)
+_RULES = (
+    *memory.RULES,
+    *selftest.RULES,
+    *links.RULES,
+    *comm.RULES,
+    *compute.RULES,
+    *ecc.RULES,
+    *runs.RULES,
+)
 
 
 def _worst(grades: Collection[str]) -> Verdict:

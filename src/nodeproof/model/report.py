@@ -7,6 +7,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from nodeproof.model.comm import CommEvidence, CommPlan
+from nodeproof.model.compute import AgreementPlan, ComputeEvidence, EvaluationPlan, TablePlan
 from nodeproof.model.hardware import DeviceInfo, Host, Reading, Unusable
 from nodeproof.model.links import LinksEvidence, LinksPlan
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
@@ -30,8 +31,18 @@ class Skip(Struct, frozen=True, kw_only=True, tag="skip", tag_field="kind"):
     is_wanted: bool = False
 
 
-Plan = MemtestPlan | SelftestPlan | LinksPlan | CommPlan
-Evidence = MemtestEvidence | SelftestEvidence | LinksEvidence | CommEvidence | Unusable | Skip
+Plan = (
+    MemtestPlan | SelftestPlan | LinksPlan | CommPlan | TablePlan | AgreementPlan | EvaluationPlan
+)
+Evidence = (
+    MemtestEvidence
+    | SelftestEvidence
+    | LinksEvidence
+    | CommEvidence
+    | ComputeEvidence
+    | Unusable
+    | Skip
+)
 
 WORST_FIRST: tuple[Severity, ...] = ("fail", "incomplete", "warn", "info")
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}

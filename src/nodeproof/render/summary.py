@@ -7,7 +7,7 @@ from nodeproof.model.comm import CommEvidence
 from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import Finding, Report, Result, findings_worst_first
-from nodeproof.render import comm, links, memory, selftest
+from nodeproof.render import comm, compute, links, memory, selftest
 from nodeproof.render.text import STATUS_STYLES, Line
 
 _MEANINGS = {
@@ -21,6 +21,7 @@ _COVERAGE = {
     "selftest": selftest.coverage,
     "links": links.coverage,
     "comm": comm.coverage,
+    "compute": compute.coverage,
 }
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2

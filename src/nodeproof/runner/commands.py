@@ -6,10 +6,12 @@ from functools import partial
 
 from nodeproof import checks
 from nodeproof.checks.comm.request import gpus_of
+from nodeproof.checks.compute import request as compute_request
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.devices.selection import Selection, Surveyed, select
 from nodeproof.model.comm import CommPlan
+from nodeproof.model.compute import TablePlan
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import parse_level
@@ -71,13 +73,22 @@ def links(options: Options, plan: LinksPlan) -> Report:
     return session.run("links", planner, options, choose=_gpus_and_host)
 
 
+def compute(options: Options, plan: TablePlan) -> Report:
+    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+        return compute_request.table_stages(plan, devices, options.seed)
+
+    return session.run("compute", planner, options, choose=_gpus_and_host)
+
+
 def comm(options: Options, plan: CommPlan) -> Report:
     def choose(names: Sequence[str], surveyed: Surveyed) -> Selection:
         found = _gpus_or_host(names, surveyed)
-        needs_gpus = plan.backend == "nccl" or plan.buffer == "device"
+        needs_gpus = names or plan.backend == "nccl" or plan.buffer == "device"
         lost = [gpu for gpu in found.unusable if gpu.ours and needs_gpus]
         return Selection(list(gpus_of(found.devices)), lost)
 
+    if any(name.startswith("opencl") for name in options.device_names):
+        raise UsageError("comm cannot use an OpenCL device: MPI and NCCL take only cuda and hip")
     if plan.buffer == "host":
         options = replace(options, device_names=["host"])
     run = session.Session("comm", options, choose)
