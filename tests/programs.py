@@ -1,6 +1,10 @@
 """The programs that every compiler must build. A check adds its own here."""
 
+from functools import cache
+
 from nodeproof.checks.comm import mailboxes
+from nodeproof.checks.compute.kernels import gpu, layouts
+from nodeproof.checks.compute.processes import PROCESSES
 from nodeproof.checks.links import programs as links
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.programs import family_of, program_for
@@ -17,12 +21,28 @@ def _memtest() -> dict[str, Program]:
     return programs
 
 
-def every_program() -> dict[str, Program]:
-    return _memtest() | {
-        "payload": payload.program_for(payload.noise),
-        "comm-terms": payload.program_for(mailboxes.terms),
-        "links-cycle": payload.program_for(links.next_line),
-        "links-copy": links.COPY,
-        "links-chase": links.CHASE,
-        "gate": streams.GATE,
+def _compute() -> dict[str, Program]:
+    """As laid out for 64 KiB. The largest differ from these only in size, and are slow to build."""
+    cases = [("eemumu", "double"), ("ggtt", "float"), ("ggttg", "double"), ("ggttg", "float")]
+    return {
+        f"compute-{name}-{precision}": layouts.for_gpu(
+            PROCESSES[name], precision, gpu.shape_for(PROCESSES[name], precision, 65536)
+        ).program
+        for name, precision in cases
     }
+
+
+@cache
+def every_program() -> dict[str, Program]:
+    return (
+        _memtest()
+        | _compute()
+        | {
+            "payload": payload.program_for(payload.noise),
+            "comm-terms": payload.program_for(mailboxes.terms),
+            "links-cycle": payload.program_for(links.next_line),
+            "links-copy": links.COPY,
+            "links-chase": links.CHASE,
+            "gate": streams.GATE,
+        }
+    )

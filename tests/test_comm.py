@@ -241,6 +241,8 @@ def test_a_launcher_from_another_mpi_never_passes(mpi):
         (("--buffer", "device"), "device buffers cannot be used"),
         (("--backend", "nccl"), "NCCL needs a GPU"),
         (("--size", "4"), "below one element"),
+        (("--size", "8,16GiB"), "No memory or no time for 16 GiB"),
+        (("--size", "8", "--device", "cuda:0"), "Not tested"),
     ],
 )
 def test_what_cannot_be_done_is_incomplete(flags, words):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 import reports
 from nodeproof.checks.comm import request
 from nodeproof.checks.comm.mailboxes import terms
-from nodeproof.checks.comm.tournament import tournament
+from nodeproof.checks.comm.tournament import rematches, tournament
 from nodeproof.judge import judge
 from nodeproof.model.comm import CommEvidence, CommPlan, Match, Rank
 from nodeproof.model.levels import Level
@@ -42,23 +42,19 @@ def test_thousands_of_ranks_play_16_rounds_between_equal_local_ranks():
     assert all(len(pairs) == 4000 and all(a % 8 == b % 8 for a, b in pairs) for pairs in rounds)
 
 
-def slow_findings(hosts, is_slow, crowded=False):
+def slow_findings(hosts, is_slow, crowded=False, passing=False):
     noise = random.Random(1)
-    matches = [
-        Match(
-            rank=rank,
-            peer=peer,
-            buffer="host",
-            latency_us=noise.uniform(1.5, 3),
-            rates_gb_s=(
-                noise.uniform(40, 48),
-                noise.uniform(40, 48) / (3 if is_slow(rank, peer) else 1),
-            ),
-            size_bytes=1,
-        )
-        for pairs in tournament(hosts, seed=1)[0]
-        for rank, peer in pairs
-    ]
+    rounds = tournament(hosts, seed=1)[0]
+    slow = {pair for pairs in rounds for pair in pairs if is_slow(*pair)}
+    again = {pair for pairs in rematches(rounds, slow, hosts) for pair in pairs}
+    matches = []
+    for pair in (pair for pairs in rounds for pair in pairs):
+        slowed = pair in slow and not (passing and pair in again)
+        rates = (noise.uniform(40, 48), noise.uniform(40, 48) / (3 if slowed else 1))
+        figures = {"latency_us": noise.uniform(1.5, 3), "rates_gb_s": rates, "size_bytes": 1}
+        matches += [
+            Match(rank=pair[0], peer=pair[1], buffer="host", repeated=pair in again, **figures)
+        ]
     ranks = [Rank(rank=n, host=host, cores="0-3", machine=host) for n, host in enumerate(hosts)]
     result = Result(
         check="comm",
@@ -78,7 +74,7 @@ def slow_findings(hosts, is_slow, crowded=False):
     return found
 
 
-@pytest.mark.parametrize(("hosts", "each"), [(3, 1), (4, 1), (9, 4), (500, 8)])
+@pytest.mark.parametrize(("hosts", "each"), [(3, 1), (3, 4), (4, 1), (4, 8), (9, 4), (500, 8)])
 def test_a_slow_host_is_named_alone_and_nobody_when_none_is(hosts, each):
     names = cluster(hosts, each)
     assert slow_findings(names, lambda *pair: False) == []
@@ -99,6 +95,20 @@ def test_the_smallest_thing_that_explains_slow_pairs_is_blamed():
     two = slow_findings(cluster(12), lambda *pair: 3 in pair or 7 in pair)
     assert [hosts for _, hosts in two] == [["node3"], ["node7"]]
     assert slow_findings(cluster(5), lambda *pair: 2 in pair, crowded=True) == []
+
+
+def test_congestion_and_a_hosts_own_wiring_are_no_faults():
+    unlucky = random.Random(2)
+    assert slow_findings(cluster(512, 8), lambda *pair: unlucky.random() < 0.05, passing=True) == []
+    assert slow_findings(cluster(1, 4), lambda a, b: a // 2 != b // 2) == []
+    assert [hosts for _, hosts in slow_findings(cluster(1, 8), lambda *pair: 5 in pair)] == [
+        ["node0"]
+    ]
+
+
+def test_two_hosts_meet_again_with_all_their_ranks():
+    hosts = cluster(4, 2)
+    assert rematches(tournament(hosts, 1)[0], [(1, 5)], hosts) == [[(0, 4), (1, 5)]]
 
 
 @given(st.lists(st.integers(1, 2**24 // 64), min_size=2, max_size=64), st.integers(0, 2**32 - 1))

@@ -122,6 +122,37 @@ def test_a_signal_ends_an_endless_run_well_only_after_a_whole_pass(flags, awaite
     assert (process.returncode, bool(errors)) == (code, bool(code))
 
 
+def test_a_lost_gpu_is_reported_while_the_others_go_on(tmp_path, pocl_pair):
+    crash = f"""
+        import os, nodeproof.checks.memtest.job as job
+        run = job.MemoryRun.run
+        job.MemoryRun.run = lambda self: (
+            os._exit(9) if self._device.info.name == {pocl_pair[1]!r} else run(self)
+        )
+    """
+    environment = {"NODEPROOF_DEVICES": ",".join(pocl_pair), **patched(tmp_path, crash)}
+    process = commands.start(*ONLY_2, *SMALL, command=LEGACY, env=environment)
+    assert "[1]:ERROR: testing ended" in process.stderr.readline() and process.poll() is None
+    process.terminate()
+    assert "status 9" not in process.communicate(timeout=30)[1] and process.returncode == 3
+
+
+def test_an_endless_run_reads_the_ecc_counters_after_its_signal(tmp_path, machine):
+    machine.write("/dev/nvidia0", "")
+    source = find_device("opencl:0").uuid or "opencl"
+    rising = f"""
+        import nodeproof.system.nvml as nvml
+        nvml.readings = lambda when: [
+            nvml.Reading(source={source!r}, when=when, ecc_uncorrected=int(when == "after"))
+        ]
+    """
+    environment = {"NODEPROOF_DEVICES": "opencl:0", **on_machine(tmp_path, machine, rising)}
+    process = commands.start(*ONLY_2, *SMALL, command=LEGACY, env=environment)
+    assert any("Test2 finished" in line for line in process.stdout)
+    process.terminate()
+    assert "uncorrected" in process.communicate(timeout=30)[1] and process.returncode == 1
+
+
 def test_without_a_gpu_it_says_so_and_never_takes_the_host(tmp_path, machine):
     hidden = {"CUDA_VISIBLE_DEVICES": "", **on_machine(tmp_path, machine)}
     done = run(*ONCE, devices="", env=hidden)

@@ -2,7 +2,10 @@
 
 import sys
 
+import numpy as np
+
 from nodeproof import checks, devices
+from nodeproof.checks.compute.evaluator import Evaluator
 from nodeproof.checks.memtest import selftest
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.devices.opencl import OpenClQueue
@@ -35,6 +38,19 @@ def links(device):
     payloads, buffer = Payloads(device), device.allocate(16 * 1100)
     payloads.fill(buffer, 1)
     assert payloads.check(buffer, 2, stale_key=1).untouched == 1100
+
+
+def compute(device):
+    beams = [[750, 0, 0, 750], [750, 0, 0, -750]]
+    outgoing = np.array(
+        [[1, 0.6, 0, 0.8], [1, 0, 1, 0], [1, -0.6, 0.8, 0], [1, 0, -0.6, -0.8], [1, 1, 0, 0]]
+    )
+    for name, precision in (("ggtt", "double"), ("ggttg", "double"), ("ggttggg", "float")):
+        evaluator = Evaluator(device, name, precision)
+        momenta = np.array([[*beams, *300 * outgoing[: len(name) - 2]]])
+        batch = evaluator.upload(momenta)
+        evaluator.queue.launch([evaluator.launch(batch)])
+        assert evaluator.download(batch)[0] > 0
 
 
 def careless(device):

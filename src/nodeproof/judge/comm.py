@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import median
 
 from nodeproof.judge.blame import Culprit, culprits
 from nodeproof.judge.kinds import Kind
 from nodeproof.judge.runs import STUCK
 from nodeproof.judge.wording import what_arrived
-from nodeproof.model.comm import CommEvidence, CommPlan, Corruption, Match, typical
+from nodeproof.model.comm import CommEvidence, CommPlan, Corruption, Match
 from nodeproof.model.quantities import format_numbers, format_rate, format_size, plural
 from nodeproof.model.report import Finding, Report, Result
 
@@ -32,7 +33,7 @@ LOST = Kind(
 NOTHING = Kind(
     "comm.nothing",
     "incomplete",
-    "No size could be measured.",
+    "A size that was asked for, or every size, could not be measured.",
     "Give another --size, or free some memory.",
 )
 LEFT_OUT = Kind(
@@ -53,6 +54,10 @@ BOUND = Kind(
 )
 SAMPLED = Kind(
     "comm.sampled", "info", "Only some pairs were run, or there was none to compare with."
+)
+
+UNEVEN = Kind(
+    "comm.uneven", "info", "Slow pairs that a host's wiring or a busy network can explain."
 )
 
 _MOST_FINDINGS = 100
@@ -104,9 +109,17 @@ def _slowness(
 ) -> Iterator[Finding]:
     slow = {(match.rank, match.peer): match for match in evidence.slow_matches(matches)}
     good = {(match.rank, match.peer) for match in matches} - set(slow)
-    rate, latency_us = typical(matches)
-    for culprit in list(culprits(slow, good, hosts))[:_MOST_FINDINGS]:
-        own_rate, own_latency_us = typical([slow[pair] for pair in culprit.pairs])
+    rate, latency_us = evidence.typical(matches)
+    found = [one for one in culprits(slow, good, hosts) if any(slow[p].repeated for p in one.pairs)]
+    if evidence.hosts == 1:
+        # A host's paths may be of several kinds. Only a rank that is unlike the others stands out.
+        found = [one for one in found if one.kind == "rank"]
+        found = found if 2 * len(found) < len(hosts) else []
+    if rest := set(slow).difference(*(one.pairs for one in found)):
+        yield UNEVEN(f"{plural(len(rest), 'pair')} ran slowly, which shows no fault; see --json.")
+    for culprit in found[:_MOST_FINDINGS]:
+        own_rate = median(min(slow[pair].rates_gb_s) for pair in culprit.pairs)
+        own_latency_us = median(slow[pair].latency_us for pair in culprit.pairs)
         yield SLOW(
             f"{_named(culprit, hosts)}, is slow: {format_rate(own_rate)} GB/s and"
             f" {format_rate(own_latency_us)} us, against {format_rate(rate)} GB/s and"
@@ -137,7 +150,8 @@ def _losses(evidence: CommEvidence) -> Iterator[Finding]:
 
 def _notes(plan: CommPlan, evidence: CommEvidence) -> Iterator[Finding]:
     if sizes := sorted(set(evidence.left_out_sizes)):
-        yield LEFT_OUT(f"No memory or no time for {', '.join(map(format_size, sizes))}.")
+        kind = NOTHING if plan.sizes_given else LEFT_OUT
+        yield kind(f"No memory or no time for {', '.join(map(format_size, sizes))}.")
     if evidence.no_device_buffers:
         yield HOST_ONLY(f"No device buffers: {evidence.no_device_buffers}.")
     if evidence.crowded:
@@ -145,9 +159,9 @@ def _notes(plan: CommPlan, evidence: CommEvidence) -> Iterator[Finding]:
     if plan.backend == "nccl" and any(rank.cores.isdigit() for rank in evidence.ranks):
         yield BOUND("Some ranks are bound to one core, which NCCL's helper threads must share.")
     played = len({(match.rank, match.peer) for match in evidence.matches})
-    if evidence.possible_pairs == 1:
-        yield SAMPLED("The one pair has no other to be compared with.")
-    elif played < evidence.possible_pairs and not evidence.corruptions:
+    if evidence.possible_pairs and 2 in (evidence.hosts, len(evidence.ranks)):
+        yield SAMPLED("Two ends have no others to be compared with, so a slow one would pass.")
+    elif played < evidence.possible_pairs and not (evidence.corruptions or evidence.losses):
         yield SAMPLED(f"Ran {played:,} of {evidence.possible_pairs:,} pairs, drawn by the seed.")
 
 

@@ -23,6 +23,8 @@ class CommPlan(Struct, frozen=True, kw_only=True, tag="comm", tag_field="kind"):
     test: Literal[Test, "check"]
     backend: Backend
     sizes: tuple[int, ...]
+    # The user named them, so none may be left out.
+    sizes_given: bool = False
     # None: every kind that the back end takes.
     buffer: Space | None = None
     # None: those of the launcher's job.
@@ -96,7 +98,7 @@ class Match(Struct, frozen=True, kw_only=True):
     # From `rank` to `peer`, and back.
     rates_gb_s: tuple[float, float]
     size_bytes: int
-    # It looked slow, and these are the better figures after it ran again alone.
+    # It looked slow, and these are the better figures after its hosts met again alone.
     repeated: bool = False
 
 
@@ -122,22 +124,29 @@ class CommEvidence(Struct, kw_only=True, tag="comm", tag_field="kind"):
     no_device_buffers: str = ""
     losses: list[RankLoss] = []
 
+    @property
+    def hosts(self) -> int:
+        return len({rank.host for rank in self.ranks})
+
+    def typical(self, matches: Sequence[Match]) -> tuple[float, float]:
+        """The median rate and latency, of the pairs that did not look slow.
+
+        Among few players one slow one spoils most pairs, so there it is taken nearer the best.
+        """
+        usual = [match for match in matches if not match.repeated] or matches
+        players = self.hosts if self.hosts > 1 else len(self.ranks)
+        place = len(usual) // (2 if players >= 6 else 7)
+        rates = sorted((min(match.rates_gb_s) for match in usual), reverse=True)
+        latencies = sorted(match.latency_us for match in usual)
+        return (rates[place], latencies[place]) if usual else (0.0, 0.0)
+
     def slow_matches(self, matches: Sequence[Match]) -> list[Match]:
         """Those that fall far behind the typical one. Within a host, sound pairs differ widely."""
-        across = len({rank.host for rank in self.ranks}) > 1
-        rate_factor, latency_factor = (10, 10) if self.crowded else (1.5, 3) if across else (2.5, 6)
-        rate, latency_us = typical(matches)
+        factors = (10, 10) if self.crowded else (1.5, 3) if self.hosts > 1 else (2.5, 6)
+        rate, latency_us = self.typical(matches)
         return [
             match
             for match in matches
-            if min(match.rates_gb_s) * rate_factor < rate
-            or match.latency_us > latency_factor * latency_us
+            if min(match.rates_gb_s) * factors[0] < rate
+            or match.latency_us > factors[1] * latency_us
         ]
-
-
-def typical(matches: Sequence[Match]) -> tuple[float, float]:
-    """The median rate and latency. A slow host spoils most of a few pairs, so there, the best."""
-    place = len(matches) // 2 if len(matches) >= 10 else 0
-    rates = sorted((min(match.rates_gb_s) for match in matches), reverse=True)
-    latencies = sorted(match.latency_us for match in matches)
-    return (rates[place], latencies[place]) if matches else (0.0, 0.0)

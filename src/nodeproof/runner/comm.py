@@ -22,7 +22,7 @@ from nodeproof.model.messages import (
     Seated,
     Task,
 )
-from nodeproof.model.report import Report, Result, Skip, Verdict
+from nodeproof.model.report import Measurement, Report, Result, Skip, Verdict
 from nodeproof.model.trouble import Trouble
 from nodeproof.render.text import printable
 from nodeproof.runner import local_ranks
@@ -48,11 +48,13 @@ class _Collector:
         self.evidence = CommEvidence()
         device = job.devices[0].backend if job.plan.backend == "nccl" and job.devices else "host"
         self._result = Result(check="comm", device=device, plan=job.plan, evidence=self.evidence)
+        self._figures: dict[object, Measurement] = {}
         self.seated: Seated | None = None
         self.verdict: Verdict | None = None
 
     def _merge(self, addition: Result) -> None:
-        self._result.measurements += addition.measurements
+        # A pair that plays again replaces its figures.
+        self._figures |= {(m.name, *m.params.items()): m for m in addition.measurements}
         for name in CommEvidence.__struct_fields__:
             old, new = getattr(self.evidence, name), getattr(addition.evidence, name)
             setattr(self.evidence, name, old + new if isinstance(old, list) else new or old)
@@ -80,8 +82,13 @@ class _Collector:
 
     def result(self, trouble: Trouble | None = None) -> Result:
         trouble = None if self.evidence.losses or self._result.finished else trouble
+        matches = {(one.rank, one.peer, one.buffer): one for one in self.evidence.matches}
         return replace(
-            self._result, trouble=trouble, duration_s=round(time.monotonic() - self._started, 3)
+            self._result,
+            measurements=list(self._figures.values()),
+            evidence=replace(self.evidence, matches=list(matches.values())),
+            trouble=trouble,
+            duration_s=round(time.monotonic() - self._started, 3),
         )
 
 

@@ -65,7 +65,7 @@ def _run_to_the_end(job: Job, collector: _Collector, options: Options) -> Troubl
         job = replace(
             job, done=job.done | {step.step for step in collector.attempts}, barred=barred
         )
-    return Trouble(kind="error", detail=f"given up after {_MOST_LOSSES} lost workers")
+    return Trouble(kind="error", detail=f"given up after {_MOST_LOSSES} losses", stage=last.step)
 
 
 def run(job: Job, options: Options) -> list[Result]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from nodeproof.devices import selection
@@ -14,7 +15,7 @@ from nodeproof.model.trouble import Trouble
 from nodeproof.model.version import VERSION
 from nodeproof.runner import comm, links
 from nodeproof.runner.options import Options
-from nodeproof.runner.supervisor import supervise
+from nodeproof.runner.supervisor import Stop, supervise
 from nodeproof.runner.survey import look
 from nodeproof.system import cpus
 
@@ -23,6 +24,7 @@ Stage = Sequence[Job | Watch | Skip]
 Planner = Callable[[Sequence[DeviceInfo]], Sequence[Stage]]
 Chooser = Callable[[Sequence[str], selection.Surveyed], selection.Selection]
 
+_LAST_LOOK_S = 2.0
 # Checks whose one job needs more than one worker.
 _DRIVERS = {"links": links.run, "comm": comm.run}
 
@@ -112,8 +114,8 @@ def run(
     stages = planner(session.chosen.devices)
     results = [result for stage in stages for result in _run_stage(stage, options)]
     # The counters matter most when a worker has died. After a signal, though, we must not linger.
-    interrupted = options.stop.cause is not None and options.stop.cause.kind == "interrupted"
-    if not interrupted:
-        options.stop.cause = None
+    if options.stop.cause and options.stop.cause.kind == "interrupted":
+        options = replace(options, stop=Stop(), timeout_s=min(options.timeout_s, _LAST_LOOK_S))
+    options.stop.cause = None
     session.readings += look([], "after", options)[1]
     return session.report(results, options.seed)

@@ -45,6 +45,17 @@ def _join_mpi() -> Circle:
     )
 
 
+def _open_gpu(job: Job, plan: CommPlan) -> Device | None:
+    """Many ranks may share a GPU that has room for few. Then they do without, if they may."""
+    try:
+        gpu = open_device(job.devices[0]) if job.devices else None
+        return gpu if gpu and gpu.free_bytes() else None
+    except DeviceError:
+        if plan.backend == "nccl" or plan.buffer == "device":
+            raise
+        return None
+
+
 def _is_crowded(ranks: Sequence[Rank]) -> bool:
     cores = defaultdict(list)
     for rank in ranks:
@@ -57,9 +68,7 @@ class RankRun:
         self._plan, self._send = plan, send
         # An MPI that knows GPUs looks for the current one as it starts.
         self._tell("opening the GPU")
-        self._gpu = open_device(job.devices[0]) if job.devices else None
-        if self._gpu:
-            self._gpu.free_bytes()
+        self._gpu = _open_gpu(job, plan)
         self._tell("meeting the other ranks" if job.seat else "starting MPI")
         self._circle = LocalCircle(job.seat) if job.seat else _join_mpi()
         self._company = CommEvidence()
@@ -132,7 +141,7 @@ class RankRun:
         why_not = (
             f"{mpi.library_name()} is not built for these GPUs"
             if all(gpus)
-            else "not every rank has a GPU"
+            else "not every rank could open a GPU"
         )
         if self._plan.buffer == "device" and not aware:
             raise DeviceError(
@@ -147,15 +156,15 @@ class RankRun:
 
     def _box_bytes(self, device: Device) -> int:
         """The same on every rank, so that all make the same choices."""
-        largest, own = self._plan.sizes[-1], self._company.ranks[self._circle.rank]
-        least = largest * (2 if self._plan.test in ("latency", "check") else 1)
-        windowed = self._plan.test == "bandwidth"
-        wanted = max(least, min(WINDOW * largest, _USUAL_BOX_BYTES) * windowed, 4 * MIB)
-        if self._plan.test == "check":
-            wanted = max(wanted, 32 * MIB)
+        plan, own = self._plan, self._company.ranks[self._circle.rank]
         shares = device.info.shares_host_memory
         sharers = sum(shares or rank.gpu == own.gpu for rank in self._neighbours)
-        return min(wanted, self._circle.settle(device.free_bytes() // (3 * sharers), min))
+        most = self._circle.settle(device.free_bytes() // (3 * sharers), min)
+        slots = 2 if plan.test in ("latency", "check") else 1
+        fitting = (size for size in plan.sizes if slots * size <= most or plan.test == "pairs")
+        largest = max(fitting, default=0)
+        window = min(WINDOW * largest, _USUAL_BOX_BYTES) * (plan.test == "bandwidth")
+        return min(most, max(slots * largest, window, (32 if plan.test == "check" else 4) * MIB))
 
     def _exercise(self, communicator: Communicator, space: Space) -> None:
         self._tell(f"claiming {space} memory")

@@ -10,7 +10,7 @@ from nodeproof.checks.comm.circle import Circle
 from nodeproof.checks.comm.exercises import Gym, Step
 from nodeproof.checks.comm.request import LARGE_BYTES, rounded
 from nodeproof.checks.comm.steps import Record, Tell, chain_for, place_in, take_corruptions
-from nodeproof.checks.comm.tournament import Round, tournament
+from nodeproof.checks.comm.tournament import Round, rematches, tournament
 from nodeproof.model.comm import CommEvidence, CommPlan, Corruption, Match
 from nodeproof.model.quantities import MIB
 from nodeproof.model.report import Measurement, Params
@@ -20,7 +20,6 @@ _PILOT_BYTES = MIB
 # A slow pair gets a smaller message, so that it cannot hold up its round for long.
 _LONGEST_MESSAGE_S = 0.5
 _LATENCY_S = 0.05
-_MOST_REPEATS = 64
 
 
 def _better(one: Match, other: Match) -> Match:
@@ -77,6 +76,7 @@ class Tournament:
 
     def _play(self, pairs: Round) -> None:
         self._round += 1
+        self._tell(f"round {self._round}")
         circle, most_bytes = self._circle, min(self._plan.sizes[0], self._gym.boxes.size_bytes)
         place = place_in(pairs, circle.rank)
         step = Step("ping-pong", _SMALL_BYTES, *place) if place else None
@@ -108,6 +108,7 @@ class Tournament:
         pairs: Round,
         reports: Sequence[tuple[tuple[float, int, float] | None, list[Corruption]]],
     ) -> None:
+        matches = []
         for rank, peer in pairs:
             (ours, wrong_here), (theirs, wrong_there) = reports[rank], reports[peer]
             if wrong_here or wrong_there:
@@ -126,16 +127,19 @@ class Tournament:
                 )
                 earlier = self._matches.get((rank, peer))
                 self._matches[rank, peer] = _better(earlier, match) if earlier else match
+                matches.append(self._matches[rank, peer])
+        figures = [one for match in matches for one in _measurements(match, self._plan.backend)]
+        self._record(CommEvidence(matches=matches), figures)
 
     def run(self, company: CommEvidence, seed: int) -> None:
-        rounds, possible = tournament([rank.host for rank in company.ranks], seed)
+        hosts = [rank.host for rank in company.ranks]
+        rounds, possible = tournament(hosts, seed)
+        self._record(CommEvidence(possible_pairs=possible), [])
         for pairs in rounds:
             self._play(pairs)
-        # A whole round can congest a switch, so a slow pair gets a turn alone.
-        slow = company.slow_matches(list(self._matches.values()))
-        slow.sort(key=lambda match: min(match.rates_gb_s))
-        for pair in self._circle.broadcast([(m.rank, m.peer) for m in slow[:_MOST_REPEATS]]):
-            self._play([pair])
-        matches = list(self._matches.values())
-        figures = [one for match in matches for one in _measurements(match, self._plan.backend)]
-        self._record(CommEvidence(matches=matches, possible_pairs=possible), figures)
+        # A whole round can congest a switch, so slow pairs get a turn without the others.
+        slow = [
+            (match.rank, match.peer) for match in company.slow_matches([*self._matches.values()])
+        ]
+        for pairs in self._circle.broadcast(rematches(rounds, slow, hosts)):
+            self._play(pairs)

@@ -70,6 +70,7 @@ def parse_plan(
         else (PAIR_SIZE_BYTES,)
         if name == "pairs"
         else SIZES,
+        sizes_given=size is not None,
         buffer=None if buffer is None else parse_choice(buffer, "--buffer", get_args(Space)),
         ranks=None if ranks is None else parse_count(ranks, "--ranks", 1, MAX_LOCAL_RANKS),
         samples=None if samples is None else parse_count(samples, "--samples", 1, MAX_SAMPLES),

@@ -1,14 +1,15 @@
 """Who meets whom. The pairs of one round run at once."""
 
 import random
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 
 Pair = tuple[int, int]
 Round = list[Pair]
 _MOST_FOR_ALL_PAIRS = 64
 _SAMPLED_ROUNDS = 16
+_REMATCHES_EACH, _MOST_REMATCHES = 4, 64
 
 
 def halves(ranks: int) -> list[Round]:
@@ -49,3 +50,28 @@ def tournament(hosts: Sequence[str], seed: int) -> tuple[list[Round], int]:
         turns = zip_longest(*(_meetings(teams[a], teams[b]) for a, b in pairs), fillvalue=[])
         rounds += [[pair for meeting in turn for pair in meeting] for turn in turns]
     return rounds, possible
+
+
+def rematches(rounds: Sequence[Round], slow: Collection[Pair], hosts: Sequence[str]) -> list[Round]:
+    """The meetings to play again, one at a time: a few for each host, the likeliest culprits first.
+
+    All the ranks of two hosts meet again together, since they may share a network port.
+    """
+    teams: Sequence[object] = hosts if len(set(hosts)) > 1 else range(len(hosts))
+    meetings = defaultdict(list)
+    for number, pairs in enumerate(rounds):
+        for pair in pairs:
+            meetings[number, frozenset(teams[rank] for rank in pair)].append(pair)
+    slow = set(slow)
+    suspect = [(sides, pairs) for (_, sides), pairs in meetings.items() if slow.intersection(pairs)]
+    counts = Counter(side for sides, _ in suspect for side in sides)
+    granted: Counter[object] = Counter()
+    chosen = []
+    for sides, pairs in sorted(
+        suspect, key=lambda meeting: -max(counts[side] for side in meeting[0])
+    ):
+        likeliest = max(sides, key=counts.__getitem__)
+        granted[likeliest] += 1
+        if granted[likeliest] <= _REMATCHES_EACH:
+            chosen.append(pairs)
+    return chosen[:_MOST_REMATCHES]

@@ -5,17 +5,22 @@ from itertools import combinations
 
 from nodeproof import devices
 from nodeproof.checks.links.ends import PAGE_BYTES, End, Owner, as_much_as_possible
-from nodeproof.checks.links.request import COPIES, QUICK_COPIES, SIZE_BYTES, host_nodes
+from nodeproof.checks.links.request import (
+    COPIES,
+    MOST_DEVICE_BYTES,
+    QUICK_COPIES,
+    SIZE_BYTES,
+    host_nodes,
+)
 from nodeproof.checks.links.scenarios import HOST, Route
 from nodeproof.devices import host_survey
 from nodeproof.devices.protocol import Reach
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.links import LinksPlan, is_host
 from nodeproof.model.messages import Job
-from nodeproof.model.quantities import GIB, MIB
+from nodeproof.model.quantities import MIB
 from nodeproof.system import memory, numa, topology
 
-_MOST_DEVICE_BYTES = 16 * GIB
 # Enough that a copy on the host cannot stay in its cache.
 _CACHE_MULTIPLE = 4
 
@@ -75,8 +80,8 @@ class Fabric:
         elif info.shares_host_memory:
             wanted = 2 * max(_CACHE_MULTIPLE * info.cache_bytes, 8 * SIZE_BYTES) + 2 * SIZE_BYTES
         else:
-            wanted = _MOST_DEVICE_BYTES
-        most = min(device.free_bytes() // 2, _MOST_DEVICE_BYTES)
+            wanted = MOST_DEVICE_BYTES
+        most = min(device.free_bytes() // 2, MOST_DEVICE_BYTES)
         if info.shares_host_memory:
             most = min(most, self._host_share_bytes)
         if not is_host(info.name):
@@ -86,7 +91,7 @@ class Fabric:
 
     def _pinned_end(self, gpu: DeviceInfo) -> End:
         device = self._owners[gpu.name].device
-        wanted = min(self._wanted_bytes(2), self._host_share_bytes, _MOST_DEVICE_BYTES)
+        wanted = min(self._wanted_bytes(2), self._host_share_bytes, MOST_DEVICE_BYTES)
         wanted = min(wanted, gpu.max_buffer_bytes or wanted, self._ends[gpu.name].memory.size_bytes)
         with numa.near(topology.numa_node(gpu)):
             buffer = as_much_as_possible(device.allocate_pinned, wanted)

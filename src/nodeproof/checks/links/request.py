@@ -14,6 +14,7 @@ from nodeproof.model.report import Skip
 SIZE_BYTES = 32 * MIB
 COPIES, QUICK_COPIES = 16, 4
 MAX_SIZE_BYTES = 2 * GIB
+MOST_DEVICE_BYTES = 16 * GIB
 MAX_COPIES = 1000
 MAX_SAMPLES = 100
 # The standard level's seconds, by the least count of GPUs.
@@ -45,11 +46,15 @@ def host_nodes(devices: Sequence[DeviceInfo]) -> list[DeviceInfo]:
 
 
 def jobs_for(plan: LinksPlan, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
+    # Each flow of the largest scenario needs two slots, in half of what is free.
+    slots = 2 * max(2, sum(not is_host(device.name) for device in devices))
     for device in devices:
-        if 8 * (plan.size_bytes or 0) > device.total_bytes:
+        room = min(device.total_bytes * 2 // 5, MOST_DEVICE_BYTES)
+        room = room if is_host(device.name) else min(room, device.max_buffer_bytes or room)
+        if slots * (plan.size_bytes or 0) > room:
             raise UsageError(
-                f"--size {format_size(plan.size_bytes or 0)} is more than an eighth of the "
-                f"{format_size(device.total_bytes)} that {device.name} has"
+                f"--size {format_size(plan.size_bytes or 0)} is too large for {device.name}:"
+                f" with these devices the most is {format_size(room // slots)}"
             )
     return [Job(check="links", devices=tuple(devices), plan=plan, seed=seed)] if devices else []
 

@@ -61,7 +61,8 @@ def _is_news(flags: Flags, result: Result, finding: Finding) -> bool:
 def _conclude(flags: Flags, report: Report, transcript: Transcript) -> int:
     news = [pair for pair in findings_worst_first(report) if _is_news(flags, *pair)]
     for result, finding in news:
-        if finding.code not in ("memory.mismatch", "run.halted"):
+        told = finding.severity == "incomplete" and result.device in transcript.already_told
+        if not told and finding.code not in ("memory.mismatch", "run.halted"):
             label = "WARNING" if finding.severity == "warn" else "ERROR"
             where = "" if result.device in ("", *transcript.indices) else f"{result.device}: "
             transcript.complain(
@@ -101,7 +102,10 @@ def _run(flags: Flags) -> int:
         return [[*watch, *(structs.replace(job, narration=narration) for job in jobs)]]
 
     def choose(names: Sequence[str], surveyed: Surveyed) -> Selection:
-        return _choose(names, surveyed, flags.device)
+        chosen = _choose(names, surveyed, flags.device)
+        for gpu in chosen.unusable:
+            transcript.unusable(gpu)
+        return chosen
 
     return _conclude(flags, session.run("memtest", planner, options, choose=choose), transcript)
 

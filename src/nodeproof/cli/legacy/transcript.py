@@ -14,10 +14,11 @@ from nodeproof.cli.legacy.flags import Flags, title
 from nodeproof.cli.legacy.mail import Mailer
 from nodeproof.cli.output import writing_to_stdout
 from nodeproof.model.errors import UsageError
-from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.hardware import DeviceInfo, Unusable
 from nodeproof.model.memtest import Mismatch
-from nodeproof.model.messages import Event, Job, Milestone, Sampled, Sensed, Task
+from nodeproof.model.messages import Ended, Event, Job, Milestone, Sampled, Sensed, Task
 from nodeproof.model.quantities import MIB
+from nodeproof.model.trouble import Trouble
 from nodeproof.render.text import printable
 
 _RECORDS_SHOWN = 10
@@ -32,6 +33,10 @@ def _record_line(number: int, record: Mismatch) -> str:
     )
 
 
+def _is_mishap(trouble: Trouble | None) -> bool:
+    return trouble is not None and trouble.kind not in ("interrupted", "halted")
+
+
 class Transcript:
     def __init__(self, flags: Flags) -> None:
         self._flags = flags
@@ -41,6 +46,8 @@ class Transcript:
         self._temperatures: dict[str, float | None] = {}
         self._blocks: dict[str, int] = {}
         self._line_open = False
+        # The devices whose failure to be tested has been reported.
+        self.already_told: set[str] = set()
         self.mailer = (
             Mailer(flags.emails, flags.report_interval, self.complain) if flags.emails else None
         )
@@ -81,15 +88,28 @@ class Transcript:
         block = event.records[0].offset // MIB
         lines = [f"ERROR: (test{event.test}) {event.mismatches} errors found in block {block}"]
         lines += [_record_line(*pair) for pair in enumerate(event.records[:_RECORDS_SHOWN])]
+        self._alarm(device, lines)
+
+    def _alarm(self, device: DeviceInfo, lines: Sequence[str]) -> None:
         for line in lines:
             self.complain(line, device.name)
         if self.mailer:
             where = f"PCI address={device.pci_address or 'unknown'}"
-            body = (
+            body = [
                 self._prefixed(line, device.name)
-                for line in [self._identity(device), where, *lines]
-            )
-            self.mailer.report(printable(f"{self._host}[{self.indices[device.name]}]"), list(body))
+                for line in (self._identity(device), where, *lines)
+            ]
+            self.mailer.report(printable(f"{self._host}[{self.indices[device.name]}]"), body)
+
+    def _lost(self, device: DeviceInfo, trouble: Trouble) -> None:
+        """At once, for the other GPUs may go on for ever."""
+        self.already_told.add(device.name)
+        line = f"ERROR: testing ended at '{trouble.stage}': {trouble.detail}. {trouble.cure}"
+        self._alarm(device, [line.rstrip()])
+
+    def unusable(self, gpu: Unusable) -> None:
+        self.already_told.add(gpu.device)
+        self.complain(f"ERROR: {gpu.device and gpu.device + ': '}{gpu.reason}. {gpu.cure}".rstrip())
 
     def _lines(self, name: str, event: Milestone) -> list[str]:
         test, verbose = event.test, self._flags.verbose
@@ -124,3 +144,6 @@ class Transcript:
             self._temperatures |= {sample.device: sample.temperature_c for sample in event.samples}
         elif isinstance(task, Job) and isinstance(event, Milestone):
             self._milestone(task.devices[0], event)
+        elif isinstance(task, Job) and isinstance(event, Ended) and _is_mishap(event.trouble):
+            assert event.trouble
+            self._lost(task.devices[0], event.trouble)

@@ -71,6 +71,13 @@ def _squared(
     return [colour_sum(gluons, (0, 1), parts[::2]) + colour_sum(gluons, (0, 1), parts[1::2])]
 
 
+def _squared_pair(*spinors: Sequence[Number]) -> list[Number]:
+    """From three pairs of spinors: each ordering's own diagram, and the one that they share."""
+    parts = physics.amplitudes(((0, 0, 1), (1, 2, 3), (2, 4, 5)), *spinors)
+    forms = ([parts[n] + parts[4 + n], parts[2 + n] - parts[4 + n]] for n in (0, 1))
+    return [sum(colour_sum(2, (0, 1), form) for form in forms)]
+
+
 class Graph:
     def __init__(self, gluons: int, event: int = 0) -> None:
         self.gluons, self._event = gluons, event
@@ -125,9 +132,8 @@ class Graph:
                     name, 4, physics.chosen_polarisation, [momentum, self.choices[word[0]]]
                 )
             return self._add(name, 4, _bound(physics.polarisation, which), [momentum])
-        if (place := word.index(min(word))) and (length > 2 or self.gluons == 2):
-            # The others follow from those that start with their lowest gluon. For a pair that is
-            # not worth a step of its own, unless the code is one straight line.
+        if (place := word.index(min(word))) and length > 2:
+            # The others follow from those that start with their lowest gluon.
             tails = _interleavings(word[:place][::-1], word[place + 1 :])
             terms = [self._current((word[place], *tail), state) for tail in tails]
             return self._add(name, 4, _bound(physics.signed_sum, (-1) ** place), terms)
@@ -232,6 +238,19 @@ class Graph:
         terms, inputs = self._gathered(self.orderings, state, spins)
         name = self._name("square", self.orderings[0], state, *spins)
         return self._add(name, 1, _bound(_squared, self.gluons, terms), inputs)
+
+    def squared_pair(self, state: Polarisations, spins: tuple[Spins, Spins]) -> Node:
+        """`squared` for two gluons, with no sandwiches: a thread lacks the registers for them."""
+        cuts = (((0,), (1,)), ((1,), (0,)), ((0, 1), ()))
+        inputs = [
+            node
+            for left, right in cuts
+            for node in (
+                self._attached(1, left, state, spins[0], len(left)),
+                self._line(-1, right, state, spins[1]),
+            )
+        ]
+        return self._add(self._name("square", (0, 1), state, *spins), 1, _squared_pair, inputs)
 
     def colour_sum(
         self, parts: Sequence[Input], parities: tuple[int, ...], state: Polarisations, *which: Any

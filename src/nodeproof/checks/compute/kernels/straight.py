@@ -17,8 +17,8 @@ def to_outgoing(particle: int) -> float:
     return (-1 if particle < 2 else 1) / physics.UNIT
 
 
-def _whole(gluons: int, *momenta: Sequence[Number]) -> Sequence[Number]:
-    graph = Graph(gluons)
+def _ggtt(*momenta: Sequence[Number]) -> Sequence[Number]:
+    graph = Graph(2)
     known: dict[Node, Sequence[Number]] = {
         node: [fixed(to_outgoing(particle) * part) for part in momenta[particle]]
         for particle, node in enumerate(graph.momenta)
@@ -30,14 +30,11 @@ def _whole(gluons: int, *momenta: Sequence[Number]) -> Sequence[Number]:
             known[node] = [*map(fixed, node.formula(*(value_of(one.node) for one in node.inputs)))]
         return known[node]
 
-    # One pair of spins at a time, so that few spinors are held at once.
-    cases = product(product([(0,), (1,)], repeat=2), product((0, 1), repeat=gluons))
-    return value_of(graph.total([graph.squared(state, (a, b)) for (a, b), state in cases]))
+    # One polarisation at a time, so that few spinors are held at once.
+    cases = product((0, 1), repeat=4)
+    return value_of(graph.total([graph.squared_pair((p, q), ((a,), (b,))) for p, q, a, b in cases]))
 
 
 @cache
 def statements(process: Process) -> list[Statement]:
-    sizes = [4] * process.particles
-    if not process.gluons:
-        return trace_reals(physics.eemumu, sizes)
-    return trace_reals(lambda *momenta: _whole(process.gluons, *momenta), sizes)
+    return trace_reals(_ggtt if process.gluons else physics.eemumu, [4] * process.particles)
