@@ -63,6 +63,8 @@ CALL(hipDeviceDisablePeerAccess, (int peer), , "%d", peer)
 
 CALL(hipMemGetInfo, (size_t *unused, size_t *total), *unused = 64 << 20; *total = 64UL << 30, "")
 CALL(hipMalloc, (void **out, size_t bytes), *out = malloc(bytes), "%zu", bytes)
+CALL(hipMallocManaged, (void **out, size_t bytes, unsigned flags), *out = malloc(bytes),
+     "%zu %u", bytes, flags)
 CALL(hipFree, (void *place), free(place), "%zu", (size_t)place)
 CALL(hipHostMalloc, (void **out, size_t bytes, unsigned flags), *out = malloc(bytes),
      "%zu %u", bytes, flags)

@@ -8,8 +8,10 @@ from nodeproof.checks.compute.processes import PROCESSES
 from nodeproof.checks.links import programs as links
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.programs import family_of, program_for
+from nodeproof.checks.reduce import programs as reduce
 from nodeproof.devices import payload, streams
 from nodeproof.kernels.program import Program
+from nodeproof.model.reduce import DTYPES
 
 
 def _memtest() -> dict[str, Program]:
@@ -37,6 +39,8 @@ def every_program() -> dict[str, Program]:
     return (
         _memtest()
         | _compute()
+        | {f"reduce-{dtype}": reduce.tuned(dtype) for dtype in DTYPES}
+        | {"reduce-naive": reduce.naive("int32")}
         | {
             "payload": payload.program_for(payload.noise),
             "comm-terms": payload.program_for(mailboxes.terms),

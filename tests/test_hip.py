@@ -162,7 +162,14 @@ ROWS = {
     "ModuleUnload": ((MODULE,), f"hipModuleUnload {MODULE}", []),
 }
 COPIES = {"MemcpyAsync": "32 4", "MemcpyHtoDAsync": "32", "MemcpyDtoHAsync": "32"}
-TESTED_THROUGH_THE_DEVICE = {"MemAlloc", "MemFree", "MemHostAlloc", "MemFreeHost", "LaunchKernel"}
+TESTED_THROUGH_THE_DEVICE = {
+    "MemAlloc",
+    "MemAllocManaged",
+    "MemFree",
+    "MemHostAlloc",
+    "MemFreeHost",
+    "LaunchKernel",
+}
 
 
 def test_every_call_of_the_shared_code_has_a_row_and_every_row_a_test():
@@ -177,6 +184,13 @@ def test_a_call_reaches_its_own_gpu_with_its_arguments(gpu, calls, function):
     assert gpu.driver.call(function, *arguments) == outputs
     assert calls() == ["hipSetDevice 1", received]
     assert gpu.driver.gpu == gpu.driver.handle == 1
+
+
+def test_managed_memory_is_open_to_every_stream_and_freed_as_the_devices_own(gpu, calls):
+    buffer = gpu.allocate_managed(4096)
+    assert calls() == ["hipSetDevice 1", "hipMallocManaged 4096 1"]
+    gpu.release(buffer)
+    assert calls() == ["hipSetDevice 1", f"hipFree {buffer.handle}"]
 
 
 @pytest.mark.parametrize("function", COPIES)

@@ -14,7 +14,8 @@ from nodeproof.devices.protocol import Launch
 from nodeproof.devices.threads import ThreadGate
 from nodeproof.kernels.program import Program
 from nodeproof.model.links import LinksPlan
-from nodeproof.model.messages import Addendum, Job
+from nodeproof.model.messages import Addendum, Job, Update
+from nodeproof.model.reduce import DTYPES, ReducePlan, is_float
 
 
 def memtest(device):
@@ -51,6 +52,17 @@ def compute(device):
         batch = evaluator.upload(momenta)
         evaluator.queue.launch([evaluator.launch(batch)])
         assert evaluator.download(batch)[0] > 0
+
+
+def reduce(device):
+    OpenClQueue.hold = lambda queue: ThreadGate()
+    for dtype in DTYPES:
+        # A whole tile, some words and some elements, over more than one group.
+        plan = ReducePlan(elements=4403, dtype=dtype, with_naive=not is_float(dtype), budget_s=0)
+        events = []
+        checks.run(Job(check="reduce", devices=(device.info,), plan=plan, seed=1), events.append)
+        evidence = [event for event in events if isinstance(event, Update)][-1].result.evidence
+        assert evidence.series and not any(map(evidence.wrong, evidence.series))
 
 
 def careless(device):

@@ -40,6 +40,7 @@ CALLS: dict[str, Row] = {
     "CtxDisablePeerAccess": ("hipDeviceDisablePeerAccess", c_int),
     "MemGetInfo": ("hipMemGetInfo", Out(c_size_t), Out(c_size_t)),
     "MemAlloc": ("hipMalloc", Out(c_void_p), c_size_t),
+    "MemAllocManaged": ("hipMallocManaged", Out(c_void_p), c_size_t, c_uint),
     "MemFree": ("hipFree", c_void_p),
     "MemHostAlloc": ("hipHostMalloc", Out(c_void_p), c_size_t, c_uint),
     "MemHostGetDevicePointer": ("hipHostGetDevicePointer", Out(c_void_p), c_void_p, c_uint),

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from nodeproof.kernels.program import Program
 from nodeproof.model.hardware import DeviceInfo
@@ -136,3 +136,11 @@ class Device(Protocol):
 
     def close(self) -> None:
         """Gives back all but the buffers, which their owner releases first."""
+
+
+@runtime_checkable
+class ManagesMemory(Protocol):
+    """A device whose driver can move pages to whichever processor touches them."""
+
+    def allocate_managed(self, size_bytes: int) -> Buffer:
+        """Its handle is an address for the CPU as well."""

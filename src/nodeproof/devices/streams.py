@@ -17,6 +17,7 @@ from nodeproof.model.links import Mode
 _STREAM_NON_BLOCKING = 1
 _EVENT_BLOCKING_SYNC = 1
 _HOST_PORTABLE, _HOST_MAPPED = 1, 2
+_ATTACH_GLOBAL = 1
 _STAGED = Reach(("staged",), kernel=False)
 
 GATE = Program(("gate",), c=partial(template, "nodeproof.devices", "gate.c"), llvm=str, threads=1)
@@ -154,6 +155,10 @@ class StreamDevice:
 
     def allocate(self, size_bytes: int) -> Buffer:
         return Buffer(size_bytes, int(self.driver.call("MemAlloc", size_bytes)))
+
+    def allocate_managed(self, size_bytes: int) -> Buffer:
+        address = int(self.driver.call("MemAllocManaged", size_bytes, _ATTACH_GLOBAL))
+        return Buffer(size_bytes, address)
 
     def allocate_pinned(self, size_bytes: int) -> Buffer:
         address = int(self.driver.call("MemHostAlloc", size_bytes, _HOST_PORTABLE | _HOST_MAPPED))

@@ -17,6 +17,7 @@ typedef ulonglong2 word;
 #define THREAD ((u32)threadIdx.x)
 #define BARRIER() __syncthreads()
 #define ATOMIC_ADD(place, value) atomicAdd(place, value)
+#define ATOMIC_ADD_64(place, value) atomicAdd(place, value)
 #define ATOMIC_MAX(place, value) atomicMax(place, value)
 #define KERNEL_AMONG(groups) extern "C" __global__ __launch_bounds__(THREADS, groups)
 #define ALIGNED(bytes) __align__(bytes)
@@ -44,6 +45,7 @@ typedef u64 word __attribute__((ext_vector_type(2)));
                    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup"))
 #define ATOMIC_ADD(place, value) \
     __hip_atomic_fetch_add(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)
+#define ATOMIC_ADD_64(place, value) ATOMIC_ADD(place, value)
 #define ATOMIC_MAX(place, value) \
     __hip_atomic_fetch_max(place, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)
 #define KERNEL_AMONG(groups) KERNEL
@@ -77,6 +79,18 @@ typedef ulong2 word;
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define ATOMIC_ADD_64(place, value) atom_add(place, value)
+#else
+/* Each half by itself, with the carry. The counter is right once the kernel has ended. */
+void add_by_halves(GLOBAL u32 *halves, u64 value)
+{
+    const u32 low = (u32)value, before = atomic_add(halves, low);
+    atomic_add(halves + 1, (u32)(value >> 32) + (before + low < low));
+}
+#define ATOMIC_ADD_64(place, value) add_by_halves((GLOBAL u32 *)(place), value)
 #endif
 """
 

@@ -1,0 +1,104 @@
+"""The sums beside their peers in the same run.
+
+Usage: python sums.py [--gpu]
+With --gpu, cuda:0 beside CUB, which nvcc builds; the limits are for an H100. Else the host beside
+numpy.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+from harness import Table, claimed
+from nodeproof.checks.reduce import job
+from nodeproof.checks.reduce.request import parse_plan
+from nodeproof.devices import host_survey, survey
+from nodeproof.model.messages import Job, Update
+from nodeproof.model.quantities import GIB, Size
+from nodeproof.model.reduce import DTYPES
+
+# On an H100: CUB's for 2^24 elements, and the naive kernel's with 32-bit atomics.
+CUB_US, NAIVE_US = 33.2, 410
+
+
+def figures(info, elements, dtype="int32"):
+    """By kernel and name. A kernel with a wrong sum has no time."""
+    events = []
+    plan = parse_plan(elements=elements, dtype=dtype)
+    job.run(Job(check="reduce", devices=(info,), plan=plan, seed=1), events.append)
+    result = [event for event in events if isinstance(event, Update)][-1].result
+    return {(entry.params["kernel"], entry.name): entry.value for entry in result.measurements}
+
+
+def read_sweep_rate(info, size_bytes):
+    """GB/s of the memory test's sweep that only reads and compares."""
+    with claimed(info, Size(bytes=size_bytes)) as memory:
+        *earlier, last = memory.sweeps(2)
+        for sweep in earlier:
+            memory.sweeper.run(sweep, memory.chunks)
+        outcomes = [memory.sweeper.run(last, memory.chunks) for _ in range(15)]
+    assert all(o.bytes_moved == size_bytes and not o.mismatches for o in outcomes)
+    return size_bytes / statistics.median(outcome.seconds for outcome in outcomes) / 1e9
+
+
+def start_nvcc(info, program):
+    if not shutil.which("nvcc"):
+        return None
+    source = Path(__file__).with_name("cub_sum.cu")
+    return subprocess.Popen(["nvcc", "-O3", f"-arch={info.architecture}", "-o", program, source])
+
+
+def gpu(folder):
+    info = survey("cuda")[0]
+    table = Table(f"{info.model}, driver {info.driver}")
+    nvcc = start_nvcc(info, folder / "cub_sum")
+    small = figures(info, 2**24)
+    tuned, naive = small["tuned", "time"], small["naive", "time"]
+    table.row("2^24 int32, tuned", tuned, "us", most=round(NAIVE_US / 15, 1))
+    table.row(f"  times as fast as naive, {naive:.0f} us", naive / tuned, least=15)
+    for dtype in DTYPES[1:]:
+        table.row(f"2^24 {dtype}, tuned", figures(info, 2**24, dtype)["tuned", "bandwidth"], "GB/s")
+    rate, sweep = figures(info, 2**30)["tuned", "bandwidth"], read_sweep_rate(info, 4 * GIB)
+    what = f"2^30 int32: {rate:.0f} GB/s, of a read sweep's {sweep:.0f}"
+    table.row(what, 100 * rate / sweep, "%", least=97)
+    table.row("2^31 + 5 int32 is exact", ("tuned", "time") in figures(info, 2**31 + 5), least=1)
+    if nvcc and nvcc.wait() == 0:
+        output = subprocess.check_output([folder / "cub_sum", str(2**24), str(2**30)])
+        cub, cub_large = map(float, output.split())
+        table.row(f"2^24 int32, of CUB's {cub:.1f} us", 100 * tuned / cub, "%", most=100)
+        table.row("2^30 int32, CUB", 4 * GIB / cub_large / 1e3, "GB/s")
+    else:
+        table.row("2^24 int32, of CUB's recorded time", 100 * tuned / CUB_US, "%", most=100)
+    table.finish()
+
+
+def host():
+    info = host_survey.survey()[0]
+    table = Table(f"{info.model}, {info.cores} cores")
+    rate, sweep = figures(info, 2**28)["tuned", "bandwidth"], read_sweep_rate(info, GIB)
+    what = f"2^28 int32, all cores: {rate:.1f} GB/s, of a sweep's {sweep:.1f}"
+    table.row(what, 100 * rate / sweep, "%", least=90)
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for dtype in DTYPES:
+        # Beyond the naive kernel's limit, which would only add to the wait.
+        values = np.ones(2**26 + 1, dtype)
+        peer = values.nbytes / statistics.median(timeit.repeat(values.sum, number=1)) / 1e9
+        rate = figures(host_survey.survey()[0], len(values), dtype)["tuned", "bandwidth"]
+        what = f"2^26 {dtype}, one core: {rate:.1f} GB/s, of numpy's {peer:.1f}"
+        table.row(what, 100 * rate / peer, "%", least=100)
+    table.finish()
+
+
+if __name__ == "__main__":
+    if "--gpu" in sys.argv:
+        with tempfile.TemporaryDirectory() as scratch:
+            gpu(Path(scratch))
+    else:
+        host()

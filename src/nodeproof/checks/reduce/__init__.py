@@ -1,0 +1,1 @@
+"""Sums of an array, checked against a golden sum from the CPU."""

@@ -1,0 +1,127 @@
+"""Sums the array on one device with each kernel, and records every answer."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nodeproof.checks.reduce import programs
+from nodeproof.checks.reduce.adder import MOST_RUNS, Adder
+from nodeproof.checks.reduce.array import Array, Part
+from nodeproof.checks.reduce.golden import golden_sum
+from nodeproof.devices import open_device
+from nodeproof.devices.protocol import Device
+from nodeproof.model.messages import Job, Progress, Send, Update
+from nodeproof.model.reduce import Answer, KernelName, ReduceEvidence, ReducePlan, Series, is_float
+from nodeproof.model.report import Measurement, Params, Result
+from nodeproof.model.seeds import key_for
+
+_SAMPLES = 15
+# A sample repeats the sum for about this long, so that its two time stamps weigh nothing.
+_SAMPLE_S = 0.002
+# A clock may be too coarse for an empty sum.
+_LEAST_S = 1e-9
+
+
+class _Timing(NamedTuple):
+    series: Series
+    first_s: float
+    samples_s: list[float]
+
+
+def _time(
+    adder: Adder, name: KernelName, parts: Sequence[Part], plan: ReducePlan, send: Send
+) -> _Timing:
+    adder.warm_up(parts)
+    deadline = time.monotonic() + plan.budget_s
+    first = latest = adder.run(parts, 1)
+    answers = Counter(first.sums)
+    samples: list[float] = []
+    # A naive run on many cores can take seconds. Then the first is the only one.
+    least = 1 if name == "tuned" else 0
+    while len(samples) < least or (len(samples) < _SAMPLES and time.monotonic() < deadline):
+        send(Progress(f"{name} sum"))
+        runs = int(_SAMPLE_S / max(latest.seconds_per_run, _LEAST_S))
+        latest = adder.run(parts, min(max(1, runs), MOST_RUNS))
+        answers.update(latest.sums)
+        samples.append(latest.seconds_per_run)
+    found = [Answer(value=value, runs=runs) for value, runs in answers.most_common()]
+    series = Series(kernel=name, answers=found)
+    return _Timing(series, first.seconds_per_run, samples or [first.seconds_per_run])
+
+
+def _measurements(timing: _Timing, plan: ReducePlan, evidence: ReduceEvidence) -> list[Measurement]:
+    series, wrong = timing.series, evidence.wrong(timing.series)
+    params: Params = {"elements": plan.elements, "dtype": plan.dtype, "kernel": series.kernel}
+    value = (wrong or series.answers)[0].value
+    found = [Measurement(name="sum", value=value, unit="count", params=params)]
+    if wrong or len(series.answers) > 1:
+        return found  # The time of wrong work means nothing.
+    samples = [max(seconds, _LEAST_S) for seconds in timing.samples_s]
+    rates = [plan.size_bytes / seconds / 1e9 for seconds in samples]
+    found.append(Measurement.timed("time", "us", [1e6 * seconds for seconds in samples], params))
+    found.append(Measurement.timed("bandwidth", "GB/s", rates, params))
+    if plan.memory == "managed" and series.kernel == "tuned":
+        first_us = 1e6 * timing.first_s
+        found.append(Measurement(name="first_touch", value=first_us, unit="us", params=params))
+    return found
+
+
+class _Run:
+    def __init__(self, job: Job, plan: ReducePlan, send: Send) -> None:
+        self._job, self._plan, self._send = job, plan, send
+        self._started = time.monotonic()
+        self._measurements: list[Measurement] = []
+        self.evidence = ReduceEvidence(bound=programs.bound(plan))
+
+    def update(self, *, finished: bool = False) -> None:
+        result = Result(
+            check=self._job.check,
+            device=self._job.devices[0].name,
+            measurements=[*self._measurements],
+            plan=self._plan,
+            evidence=self.evidence,
+            finished=finished,
+            duration_s=round(time.monotonic() - self._started, 3),
+        )
+        self._send(Update(result))
+
+    def test(self, device: Device) -> None:
+        plan, evidence, send = self._plan, self.evidence, self._send
+        key = key_for(self._job.seed, "reduce")
+        array = Array(device, plan, key)
+        for _ in array.fill():
+            send(Progress("filling the array"))
+        evidence.buffers = len(array.parts)
+        evidence.golden, evidence.golden_s = golden_sum(
+            plan, key, lambda share: send(Progress(f"golden sum, {share:.0%}"))
+        )
+        # The tuned kernel is first, so the first touch of managed memory is its own.
+        names: tuple[KernelName, ...] = ("tuned", "naive") if plan.with_naive else ("tuned",)
+        for name in names:
+            send(Progress(f"{name} sum"))
+            adder = Adder(device, plan.dtype, name, key_for(self._job.seed, "reduce", name))
+            timing = _time(adder, name, array.parts, plan, send)
+            evidence.series.append(timing.series)
+            self._measurements += _measurements(timing, plan, evidence)
+            self.update()
+            adder.close()
+        if any(map(evidence.wrong, evidence.series)):
+            send(Progress("inspecting the array"))
+            evidence.damage, evidence.inspected = array.damage(), True
+        self.update(finished=True)
+        array.close()
+
+
+def run(job: Job, send: Send) -> None:
+    plan, info = job.plan, job.devices[0]
+    assert isinstance(plan, ReducePlan)
+    sums = _Run(job, plan, send)
+    if is_float(plan.dtype) and not info.has_double:
+        sums.evidence.unsupported = "floats are added in double precision, which this device lacks"
+        sums.update(finished=True)
+        return
+    send(Progress("opening the device"))
+    device = open_device(info)
+    sums.test(device)
+    device.close()
