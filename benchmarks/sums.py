@@ -82,7 +82,11 @@ def gpu(folder):
 def host():
     info = host_survey.survey()[0]
     table = Table(f"{info.model}, {info.cores} cores")
-    rate, sweep = figures(info, 2**28)["tuned", "bandwidth"], read_sweep_rate(info, GIB)
+    # In turns, and the best of each: a shared host's bandwidth drifts.
+    turns = [
+        (figures(info, 2**28)["tuned", "bandwidth"], read_sweep_rate(info, GIB)) for _ in range(3)
+    ]
+    rate, sweep = map(max, zip(*turns, strict=True))
     what = f"2^28 int32, all cores: {rate:.1f} GB/s, of a sweep's {sweep:.1f}"
     table.row(what, 100 * rate / sweep, "%", least=90)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
