@@ -11,7 +11,7 @@ run: gpu-extra
 	$(BIN)/nodeproof check $(ARGS)
 
 test: $(VENV)/dev.stamp gpu-extra
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from nodeproof.checks.burn import engines, guard
 from nodeproof.checks.comm import mailboxes
 from nodeproof.checks.compute.kernels import gpu, layouts
 from nodeproof.checks.compute.processes import PROCESSES
@@ -45,6 +46,9 @@ def every_program() -> dict[str, Program]:
             "payload": payload.program_for(payload.noise),
             "comm-terms": payload.program_for(mailboxes.terms),
             "links-cycle": payload.program_for(links.next_line),
+            "burn-guard": guard.PROGRAM,
+            "burn-float": engines.program_for("float"),
+            "burn-double": engines.program_for("double"),
             "links-copy": links.COPY,
             "links-chase": links.CHASE,
             "gate": streams.GATE,

@@ -159,7 +159,7 @@ def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, mpi, how, launched):
     options = launcher(2) if launched else {"env": {}}
     options["env"] |= patched(tmp_path, fault)
     file, started = tmp_path / "report.json", time.monotonic()
-    flags = (*FEW, "--timeout", 4, "--json", file, *(() if launched else ("--ranks", 2)))
+    flags = (*FEW, "--timeout", 6, "--json", file, *(() if launched else ("--ranks", 2)))
     done = run("comm", "latency", *flags, **options)
     report = json.loads(file.read_text())
     assert done.returncode and report["verdict"] == "incomplete" and time.monotonic() - started < 30

@@ -233,7 +233,7 @@ def test_the_temperature_is_read_all_through_the_run(tmp_path):
     warming = """
         import itertools, nodeproof.system.sensors as sensors
         degrees = itertools.count(61)
-        sensors._temperature_c = lambda device: next(degrees)
+        sensors.sample = lambda info: sensors.Sample(device=info.name, temperature_c=next(degrees))
     """
     environment = {"NODEPROOF_DEVICES": "host", **patched(tmp_path, warming)}
     process = commands.start(*ONLY_2, *SMALL, "--monitor_temp", 1, command=LEGACY, env=environment)

@@ -136,7 +136,7 @@ def test_a_wrong_read_in_the_pointer_chase_fails(tmp_path, pocl_pair):
 def test_a_lost_copy_is_incomplete_and_the_other_paths_still_run(tmp_path, pocl_pair, instead):
     one, other = pocl_pair
     faulty = patched(tmp_path, on_path(one, "host", instead))
-    code, report = report_of(*SMALL, "--device", f"{one},{other}", "--timeout", 6, env=faulty)
+    code, report = report_of(*SMALL, "--device", f"{one},{other}", "--timeout", 8, env=faulty)
     (finding,) = findings(report, "incomplete")
     assert (code, finding["code"]) == (3, "links.lost") and f"{one} -> host" in finding["message"]
     assert [result["status"] for result in report["results"]] == ["incomplete", "pass"]

@@ -60,7 +60,7 @@ def oclgrind_log(folder, what):
     return log.read_text()
 
 
-@pytest.mark.parametrize("check", ["memtest", "links", "compute", "reduce"])
+@pytest.mark.parametrize("check", ["memtest", "links", "compute", "burn", "reduce"])
 def test_kernels_have_no_race_and_no_stray_access(tmp_path, check):
     assert oclgrind_log(tmp_path, check) == ""
 

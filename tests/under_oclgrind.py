@@ -5,6 +5,9 @@ import sys
 import numpy as np
 
 from nodeproof import checks, devices
+from nodeproof.checks.burn.engines import OwnKernel, Shape
+from nodeproof.checks.burn.furnace import Furnace
+from nodeproof.checks.burn.guard import Guard
 from nodeproof.checks.compute.evaluator import Evaluator
 from nodeproof.checks.memtest import selftest
 from nodeproof.checks.memtest.sweeper import Sweeper
@@ -63,6 +66,14 @@ def reduce(device):
         checks.run(Job(check="reduce", devices=(device.info,), plan=plan, seed=1), events.append)
         evidence = [event for event in events if isinstance(event, Update)][-1].result.evidence
         assert evidence.series and not any(map(evidence.wrong, evidence.series))
+
+
+def burn(device):
+    queue = device.queue()
+    multiplier = OwnKernel(device, queue, "fp32")
+    multiplier.shapes = [Shape(128, 16)]
+    furnace = Furnace(device, queue, Guard(device, queue), multiplier, "fp32", seed=1)
+    assert furnace.light(["exact"], lambda: None) and furnace.run(1) == []
 
 
 def careless(device):

@@ -10,7 +10,18 @@ from nodeproof.model.errors import UsageError
 from nodeproof.model.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from nodeproof.api import check, comm, compute, links, load, matrix_elements, memtest, selftest
+    from nodeproof.api import (
+        burn,
+        check,
+        comm,
+        compute,
+        links,
+        load,
+        matrix_elements,
+        memtest,
+        reduce,
+        selftest,
+    )
     from nodeproof.model.report import Finding, Measurement, Report, Result
 
 __all__ = [
@@ -20,6 +31,7 @@ __all__ = [
     "Result",
     "UsageError",
     "__version__",
+    "burn",
     "check",
     "comm",
     "compute",
@@ -27,6 +39,7 @@ __all__ = [
     "load",
     "matrix_elements",
     "memtest",
+    "reduce",
     "selftest",
 ]
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from nodeproof.checks.burn import request as burn_request
 from nodeproof.checks.comm import request as comm_request
 from nodeproof.checks.compute import request as compute_request
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
+from nodeproof.checks.reduce import request as reduce_request
 from nodeproof.model.files import load_report
 from nodeproof.model.report import Report
 from nodeproof.runner import commands
@@ -148,6 +150,37 @@ def matrix_elements(
 
     case = compute_request.parse_case(process, simd, precision)
     return evaluation.matrix_elements(case, momenta, Options.parse(device, None, 60))
+
+
+def reduce(
+    *,
+    elements: str | int | None = None,
+    dtype: str = "int32",
+    fill: str = "random",
+    memory: str = "device",
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Sums an array on each device, as `nodeproof reduce` does. Bad input raises `UsageError`."""
+    plan = reduce_request.parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
+    return commands.reduce(Options.parse(device, seed, timeout, strict), plan)
+
+
+def burn(
+    *,
+    duration: Duration = 60,
+    precision: Names | None = None,
+    data: str = "both",
+    device: Names | None = None,
+    seed: int | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+) -> Report:
+    """Holds devices at full load, as `nodeproof burn` does. Bad input raises `UsageError`."""
+    plan = burn_request.parse_plan(duration=duration, precision=precision, data=data)
+    return commands.burn(Options.parse(device, seed, timeout, strict), plan)
 
 
 def selftest(

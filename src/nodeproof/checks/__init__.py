@@ -9,18 +9,18 @@ from importlib import import_module
 
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
-from nodeproof.model.messages import Job, Send
+from nodeproof.model.messages import Job, Send, Watch
 from nodeproof.model.report import Skip
 
 # In the order in which `nodeproof check` runs them.
-CHECKS = ("memtest", "links", "comm", "compute")
+CHECKS = ("memtest", "links", "comm", "compute", "reduce", "burn")
 
 
 def level_jobs(
     check: str, level: Level, devices: Sequence[DeviceInfo], seed: int
-) -> list[Job | Skip]:
+) -> list[Job | Watch | Skip]:
     request = import_module(f"nodeproof.checks.{check}.request")
-    jobs: list[Job | Skip] = request.level_jobs(level, devices, seed)
+    jobs: list[Job | Watch | Skip] = request.level_jobs(level, devices, seed)
     return jobs
 
 

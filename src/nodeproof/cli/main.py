@@ -53,11 +53,18 @@ def check(
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
 ) -> int:
-    """Test the host and every GPU, and give one verdict."""
+    """Test the host and every GPU, and give one verdict.
+
+    Without --json, a burn-in keeps its report in nodeproof-burn-in-HOST.json.
+    """
     from nodeproof.cli.running import run_and_report
+    from nodeproof.model.levels import parse_level
     from nodeproof.runner import commands
     from nodeproof.runner.options import Options
 
+    if json is None and parse_level(level, duration).name == "burn-in":
+        # A node that dies in hour three should leave evidence.
+        json = "nodeproof-burn-in-{host}.json"
     run = partial(commands.check, level=level, only=only, skip=skip, duration=duration)
     return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
 
@@ -236,6 +243,66 @@ def compute(
         reference=reference,
     )
     run = partial(commands.compute, plan=plan)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
+def reduce(
+    elements: Annotated[
+        str | None, option("--elements", "N", "As 1000 or 2^30. Default: 2^24.")
+    ] = None,
+    dtype: Annotated[
+        str, option("--dtype", "TYPE", "int32 (default), int64, float32 or float64.")
+    ] = "int32",
+    fill: Annotated[str, option("--fill", "DATA", "random (default) or ones.")] = "random",
+    memory: Annotated[str, option("--memory", "KIND", "device (default) or managed.")] = "device",
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Sum an array on each device, and check it against the CPU's own sum."""
+    from nodeproof.checks.reduce.request import parse_plan
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    run = partial(
+        commands.reduce, plan=parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
+    )
+    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+
+
+@app.command()
+def burn(
+    duration: Annotated[
+        str, option("--duration", "DURATION", "As 30s, 90m or 2h. Default: 60s.")
+    ] = "60s",
+    precision: Annotated[
+        list[str] | None,
+        option(
+            "--precision",
+            "LIST",
+            "bf16, tf32, fp32, fp64 or all, in turn. Default: bf16 or else fp32.",
+        ),
+    ] = None,
+    data: Annotated[str, option("--data", "KIND", "exact, random or both (default).")] = "both",
+    device: flags.Device = None,
+    json: flags.Json = None,
+    seed: flags.Seed = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+) -> int:
+    """Hold every GPU, or else the host, at full load, and compare every result."""
+    from nodeproof.checks.burn.request import parse_plan
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    run = partial(commands.burn, plan=parse_plan(duration=duration, precision=precision, data=data))
     return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from nodeproof.judge import comm, compute, ecc, links, memory, runs, selftest
+from nodeproof.judge import burn, comm, compute, ecc, links, memory, reduce, runs, selftest
 from nodeproof.model.report import WORST_FIRST, Finding, Report, Result, Status, Verdict
 
 _RULES = (
@@ -13,6 +13,8 @@ _RULES = (
     *links.RULES,
     *comm.RULES,
     *compute.RULES,
+    *reduce.RULES,
+    *burn.RULES,
     *ecc.RULES,
     *runs.RULES,
 )

@@ -81,9 +81,7 @@ def _wrong_data(evidence: LinksEvidence) -> Iterator[Finding]:
 
 def _paths(evidence: LinksEvidence) -> Iterator[Finding]:
     for path in (path for path in evidence.paths if is_host(path.source)):
-        if (link := path.pcie) and (
-            link.width < link.max_width or link.generation < link.max_generation
-        ):
+        if (link := path.pcie) and link.is_degraded:
             yield DEGRADED(
                 f"{path.target} runs at PCIe {link.generation} x{link.width} under load, and could"
                 f" run at PCIe {link.max_generation} x{link.max_width}."

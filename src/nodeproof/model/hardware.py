@@ -4,6 +4,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+# NVIDIA's reasons for a lowered clock that say something about the node.
+THROTTLE_BITS = {
+    "power cap": 0x4,
+    "hardware slowdown": 0x8,
+    "software thermal": 0x20,
+    "hardware thermal": 0x40,
+    "power brake": 0x80,
+}
+
 
 class Host(Struct, frozen=True, kw_only=True):
     name: str
@@ -69,6 +78,25 @@ class Sample(Struct, frozen=True, kw_only=True):
 
     device: str
     temperature_c: float | None = None
+    power_w: float | None = None
+    power_limit_w: float | None = None
+    clock_mhz: float | None = None
+    # Names from THROTTLE_BITS.
+    throttles: tuple[str, ...] = ()
+
+
+class Telemetry(Struct, kw_only=True):
+    """A device's sensors through a run. Where a long run merges points, the worse one counts."""
+
+    at_s: list[float] = []
+    temperature_c: list[float | None] = []
+    power_w: list[float | None] = []
+    clock_mhz: list[float | None] = []
+    # Sums of THROTTLE_BITS.
+    throttles: list[int] = []
+    power_limit_w: float | None = None
+    # For each reason, the most samples running in which it was seen.
+    longest_throttles: dict[str, int] = {}
 
 
 class Inventory(Struct, kw_only=True):

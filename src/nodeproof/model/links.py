@@ -63,6 +63,10 @@ class PcieLink(Struct, frozen=True, kw_only=True):
     max_width: int
 
     @property
+    def is_degraded(self) -> bool:
+        return self.width < self.max_width or self.generation < self.max_generation
+
+    @property
     def peak_gb_s(self) -> float:
         return _LANE_GB_S.get(self.generation, 0) * self.width
 

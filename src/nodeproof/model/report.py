@@ -6,11 +6,13 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from nodeproof.model.burn import BurnEvidence, BurnPlan
 from nodeproof.model.comm import CommEvidence, CommPlan
 from nodeproof.model.compute import AgreementPlan, ComputeEvidence, EvaluationPlan, TablePlan
-from nodeproof.model.hardware import DeviceInfo, Host, Reading, Unusable
+from nodeproof.model.hardware import DeviceInfo, Host, Reading, Telemetry, Unusable
 from nodeproof.model.links import LinksEvidence, LinksPlan
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
+from nodeproof.model.reduce import ReduceEvidence, ReducePlan
 from nodeproof.model.trouble import Trouble
 
 FORMAT = 1
@@ -32,7 +34,15 @@ class Skip(Struct, frozen=True, kw_only=True, tag="skip", tag_field="kind"):
 
 
 Plan = (
-    MemtestPlan | SelftestPlan | LinksPlan | CommPlan | TablePlan | AgreementPlan | EvaluationPlan
+    MemtestPlan
+    | SelftestPlan
+    | LinksPlan
+    | CommPlan
+    | TablePlan
+    | AgreementPlan
+    | EvaluationPlan
+    | ReducePlan
+    | BurnPlan
 )
 Evidence = (
     MemtestEvidence
@@ -40,6 +50,8 @@ Evidence = (
     | LinksEvidence
     | CommEvidence
     | ComputeEvidence
+    | ReduceEvidence
+    | BurnEvidence
     | Unusable
     | Skip
 )
@@ -73,6 +85,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     action: str = ""
     # In a report of many hosts, those that it is about.
     hosts: list[str] = []
+    # Of an event in the kernel log.
+    xid: int | None = None
 
 
 class Result(Struct, kw_only=True):
@@ -87,6 +101,9 @@ class Result(Struct, kw_only=True):
     evidence: Evidence | None = None
     finished: bool = False
     trouble: Trouble | None = None
+    telemetry: Telemetry | None = None
+    # Of a burn-in, from 1.
+    cycle: int | None = None
     duration_s: float = 0.0
 
 

@@ -7,9 +7,21 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
+from nodeproof.model.burn import BurnEvidence
+from nodeproof.model.hardware import Sample
 from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.messages import Ended, Event, Job, Progress, Task, Update
+from nodeproof.model.messages import Ended, Event, Job, Progress, Sampled, Task, Update
 from nodeproof.model.quantities import format_duration, plural
+
+
+def _in_words(sample: Sample) -> str:
+    values = {"C": sample.temperature_c, "W": sample.power_w, "MHz": sample.clock_mhz}
+    return ", ".join(
+        [
+            *(f"{value:.0f} {unit}" for unit, value in values.items() if value),
+            *sample.throttles[-1:],
+        ]
+    )
 
 
 class LiveProgress:
@@ -18,28 +30,37 @@ class LiveProgress:
     def __init__(self, display: progress.Progress) -> None:
         self._display = display
         self._waiting = display.add_task("", total=None, stage="finding devices", left="", alarm="")
+        self._sensors: dict[str, str] = {}
         self._rows: dict[str, tuple[progress.TaskID, float]] = {}
 
     def _row(self, job: Job) -> tuple[progress.TaskID, float]:
         title = f"{job.check} {job.devices[0].name}" if len(job.devices) == 1 else job.check
         if title not in self._rows:
+            # Only the check that is running is shown, so that many GPUs fit the screen.
+            for other in [other for other in self._rows if other.split()[0] != job.check]:
+                self._display.remove_task(self._rows.pop(other)[0])
             self._display.update(self._waiting, visible=False)
             row = self._display.add_task(title, total=None, stage="", left="", alarm="")
             self._rows[title] = row, time.monotonic()
         return self._rows[title]
 
     def __call__(self, task: Task, event: Event) -> None:
+        if isinstance(event, Sampled):
+            self._sensors |= {sample.device: _in_words(sample) for sample in event.samples}
         if not isinstance(task, Job):
             return
         row, started = self._row(task)
         if isinstance(event, Progress):
-            self._display.update(row, stage=event.stage)
+            sensors = self._sensors.get(task.devices[0].name) if task.check == "burn" else None
+            self._display.update(row, stage=", ".join(filter(None, (event.stage, sensors))))
             if event.seconds_left is not None:
                 elapsed_s = time.monotonic() - started
                 left = f"{format_duration(round(event.seconds_left))} left"
                 total_s = elapsed_s + event.seconds_left
                 self._display.update(row, completed=elapsed_s, total=total_s, left=left)
-        elif isinstance(event, Update) and isinstance(event.result.evidence, MemtestEvidence):
+        elif isinstance(event, Update) and isinstance(
+            event.result.evidence, MemtestEvidence | BurnEvidence
+        ):
             if wrong := event.result.evidence.mismatches:
                 self._display.update(row, alarm=plural(wrong, "mismatch", "mismatches"))
         elif isinstance(event, Ended):
@@ -54,7 +75,7 @@ def live_progress() -> Iterator[LiveProgress]:
 
     with progress.Progress(
         text("description", "bold"),
-        progress.BarColumn(bar_width=20),
+        progress.BarColumn(bar_width=12),
         text("fields[left]"),
         text("fields[stage]", "dim"),
         text("fields[alarm]", "bold red"),

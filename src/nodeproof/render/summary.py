@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from nodeproof.model.comm import CommEvidence
 from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_duration, plural
-from nodeproof.model.report import Finding, Report, Result, findings_worst_first
-from nodeproof.render import comm, compute, links, memory, selftest
+from nodeproof.model.report import Finding, Report, Result, Skip, findings_worst_first
+from nodeproof.render import burn, comm, compute, links, memory, reduce, selftest
 from nodeproof.render.text import STATUS_STYLES, Line
 
 _MEANINGS = {
@@ -22,9 +22,12 @@ _COVERAGE = {
     "links": links.coverage,
     "comm": comm.coverage,
     "compute": compute.coverage,
+    "reduce": reduce.coverage,
+    "burn": burn.coverage,
 }
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
+_STATUSES = ("fail", "incomplete", "warn", "pass", "skipped")
 
 
 def _is_rehearsal(report: Report) -> bool:
@@ -44,6 +47,8 @@ def _headline(report: Report) -> Iterator[Line]:
         verdict += " (a rehearsal, with planted faults)"
     yield Line(verdict, f"bold {STATUS_STYLES[report.verdict]}")
     command = " ".join(filter(None, ("nodeproof", report.command, report.level)))
+    if cycles := max((result.cycle or 0 for result in report.results), default=0):
+        command += f", {plural(cycles, 'cycle')}"
     strict = ", strict" if report.strict else ""
     yield Line(
         f"{command}{strict}, {format_duration(report.duration_s)}, seed {report.seed}", "dim"
@@ -66,7 +71,7 @@ def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
     actions = []
     for group in groups[:_FINDINGS_SHOWN]:
         result, finding = group[0]
-        devices = ", ".join(result.device for result, _ in group)
+        devices = ", ".join(dict.fromkeys(result.device for result, _ in group))
         if finding.severity == "info":
             yield Line(f"  {devices}: {finding.message} {finding.action}".rstrip())
             continue
@@ -82,10 +87,20 @@ def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
         yield Line(f"  To do: {action}", "bold")
 
 
+def _shown(report: Report, check: str) -> list[Result]:
+    """Of a device's results from several cycles, the last of the worst."""
+    shown: dict[str, Result] = {}
+    for result in report.results:
+        if result.check == check and not isinstance(result.evidence, Skip):
+            earlier = shown.get(result.device, result)
+            shown[result.device] = min(result, earlier, key=lambda one: _STATUSES.index(one.status))
+    return list(shown.values())
+
+
 def summary(report: Report) -> Iterator[Line]:
     yield from _headline(report)
     for check, coverage in _COVERAGE.items():
-        results = [result for result in report.results if result.check == check]
+        results = _shown(report, check)
         if results and (lines := list(coverage(results, report))):
             yield from (Line(), *lines)
     groups = defaultdict(list)

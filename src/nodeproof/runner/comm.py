@@ -39,6 +39,7 @@ _ALONE = Trouble(
 _HALTED = Trouble(kind="halted", detail="another rank was lost")
 # Rank 0 must be the first to give up, since its report goes down with the job.
 _LEAD_S = 2.0
+_QUICK_WRITE_S = 0.2
 
 
 class _Collector:
@@ -163,7 +164,8 @@ def run_as_rank(
         elif isinstance(event, Addendum) and (now := time.monotonic()) >= next_checkpoint:
             options.checkpoint(current())
             # The report of a large job is slow to write; that may take a tenth of the time.
-            next_checkpoint = now + 10 * (time.monotonic() - now)
+            spent_s = time.monotonic() - now
+            next_checkpoint = now + 10 * spent_s if spent_s > _QUICK_WRITE_S else now
         return published[0].verdict if published else "incomplete"
 
     trouble: Trouble | None = _NO_MPI

@@ -1,15 +1,18 @@
 """The commands that test, as both the command line and the Python API run them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from nodeproof import checks
+from nodeproof.checks.burn import request as burn_request
 from nodeproof.checks.comm.request import gpus_of
 from nodeproof.checks.compute import request as compute_request
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
+from nodeproof.checks.reduce import request as reduce_request
 from nodeproof.devices.selection import Selection, Surveyed, select
+from nodeproof.model.burn import BurnPlan
 from nodeproof.model.comm import CommPlan
 from nodeproof.model.compute import TablePlan
 from nodeproof.model.errors import UsageError
@@ -19,10 +22,12 @@ from nodeproof.model.links import LinksPlan
 from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.messages import Job
 from nodeproof.model.quantities import split_list
+from nodeproof.model.reduce import ReducePlan
 from nodeproof.model.report import Report
+from nodeproof.runner import burn_in, session
 from nodeproof.runner import comm as ranks
-from nodeproof.runner import session
 from nodeproof.runner.options import Options
+from nodeproof.runner.stages import Stage
 
 _gpus_and_host = partial(select, host_beside_gpus=True)
 _gpus_or_host = partial(select, host_beside_gpus=False)
@@ -46,7 +51,9 @@ def check(
     if not names:
         raise UsageError("--skip leaves no check to run")
 
-    def planner(devices: Sequence[DeviceInfo]) -> list[session.Stage]:
+    def planner(devices: Sequence[DeviceInfo]) -> Iterable[Stage | burn_in.InCycle]:
+        if depth.name == "burn-in":
+            return burn_in.stages(names, depth, devices, options)
         return [checks.level_jobs(name, depth, devices, options.seed) for name in names]
 
     return session.run("check", planner, options, choose=_gpus_and_host, level=depth.name)
@@ -96,3 +103,17 @@ def comm(options: Options, plan: CommPlan) -> Report:
     if plan.ranks:
         return run.report(ranks.run(job, options), options.seed)
     return ranks.run_as_rank(job, options, run.report)
+
+
+def reduce(options: Options, plan: ReducePlan) -> Report:
+    def planner(devices: Sequence[DeviceInfo]) -> list[list[Job]]:
+        return reduce_request.stages_for(plan, devices, options.seed)
+
+    return session.run("reduce", planner, options, choose=_gpus_and_host)
+
+
+def burn(options: Options, plan: BurnPlan) -> Report:
+    def planner(devices: Sequence[DeviceInfo]) -> list[Stage]:
+        return [burn_request.jobs_for(plan, devices, options.seed)]
+
+    return session.run("burn", planner, options, choose=_gpus_or_host)

@@ -1,73 +1,30 @@
 """One run, from finding the devices to the judged report."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec import structs
 
 from nodeproof.devices import selection
 from nodeproof.judge import judge
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
-from nodeproof.model.messages import Event, Job, Task, Update, Watch
-from nodeproof.model.report import Report, Result, Skip
-from nodeproof.model.trouble import Trouble
+from nodeproof.model.report import Report, Result
 from nodeproof.model.version import VERSION
-from nodeproof.runner import comm, links
+from nodeproof.runner.burn_in import InCycle, is_superseded
 from nodeproof.runner.options import Options
-from nodeproof.runner.supervisor import Stop, supervise
+from nodeproof.runner.stages import Stage, run_stage
+from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import look
 from nodeproof.system import cpus
 
-# Stages run one after another, and the jobs of one stage at once.
-Stage = Sequence[Job | Watch | Skip]
-Planner = Callable[[Sequence[DeviceInfo]], Sequence[Stage]]
+# Stages run one after another.
+Planner = Callable[[Sequence[DeviceInfo]], Iterable[Stage | InCycle]]
 Chooser = Callable[[Sequence[str], selection.Surveyed], selection.Selection]
 
 _LAST_LOOK_S = 2.0
-# Checks whose one job needs more than one worker.
-_DRIVERS = {"links": links.run, "comm": comm.run}
-
-
-def _halts_others(job: Job, result: Result) -> bool:
-    found = isinstance(result.evidence, MemtestEvidence) and result.evidence.mismatches > 0
-    return (
-        found and result.finished and isinstance(job.plan, MemtestPlan) and job.plan.stop_on_error
-    )
-
-
-def _run_stage(stage: Stage, options: Options) -> list[Result]:
-    if skips := [skip for skip in stage if isinstance(skip, Skip)]:
-        return [
-            Result(check=skip.check, device="host", evidence=skip, finished=True) for skip in skips
-        ]
-    tasks = [task for task in stage if not isinstance(task, Skip)]
-    jobs = [task for task in stage if isinstance(task, Job)]
-    if jobs and jobs[0].check in _DRIVERS:
-        return _DRIVERS[jobs[0].check](jobs[0], options)
-    results = {
-        job.devices[0].name: Result(check=job.check, device=job.devices[0].name, plan=job.plan)
-        for job in jobs
-    }
-
-    def on_event(task: Task, event: Event) -> None:
-        if isinstance(task, Job) and isinstance(event, Update):
-            results[event.result.device] = event.result
-            if _halts_others(task, event.result) and not options.stop.cause:
-                detail = f"stopped at the first mismatch, on {event.result.device}"
-                options.stop.cause = Trouble(kind="halted", detail=detail)
-        options.observe(task, event)
-
-    troubles = dict(
-        zip(tasks, supervise(tasks, on_event, options.timeout_s, options.stop), strict=True)
-    )
-    for job in jobs:
-        trouble = troubles[job]
-        result = results[job.devices[0].name]
-        # Being told to stop while tidying up takes nothing from a finished test.
-        stopped = trouble and trouble.kind in ("interrupted", "halted") and not trouble.stuck_pid
-        result.trouble = None if result.finished and stopped else trouble
-    return list(results.values())
+_CHECKPOINT_S = 5.0
 
 
 class Session:
@@ -111,8 +68,22 @@ def run(
     command: str, planner: Planner, options: Options, *, choose: Chooser, level: str | None = None
 ) -> Report:
     session = Session(command, options, choose, level)
-    stages = planner(session.chosen.devices)
-    results = [result for stage in stages for result in _run_stage(stage, options)]
+    results: list[Result] = []
+    next_checkpoint = time.monotonic() + (0 if level == "burn-in" else _CHECKPOINT_S)
+
+    def checkpoint(running: list[Result]) -> None:
+        """A node may die without warning. Until the end, the report on disk is `incomplete`."""
+        nonlocal next_checkpoint
+        if time.monotonic() >= next_checkpoint:
+            unfinished = Result(check=level or command, device="host")
+            options.checkpoint(session.report([*results, *running, unfinished], options.seed))
+            next_checkpoint = time.monotonic() + _CHECKPOINT_S
+
+    for planned in planner(session.chosen.devices):
+        stage, cycle = planned if isinstance(planned, InCycle) else (planned, None)
+        checkpoint([])
+        new = [structs.replace(one, cycle=cycle) for one in run_stage(stage, options, checkpoint)]
+        results[:] = [*(old for old in results if not is_superseded(old, new)), *new]
     # The counters matter most when a worker has died. After a signal, though, we must not linger.
     if options.stop.cause and options.stop.cause.kind == "interrupted":
         options = replace(options, stop=Stop(), timeout_s=min(options.timeout_s, _LAST_LOOK_S))

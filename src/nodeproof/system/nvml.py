@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import pynvml
 
-from nodeproof.model.hardware import Reading
+from nodeproof.model.hardware import THROTTLE_BITS, Reading, Sample
 from nodeproof.model.links import PcieLink
 
 
@@ -57,9 +57,22 @@ def _handle(uuid: str) -> Any:
     return _ask("HandleByUUID", uuid) if _start() else None
 
 
-def temperature_c(uuid: str) -> float | None:
-    degrees = _ask("Temperature", _handle(uuid), pynvml.NVML_TEMPERATURE_GPU)
-    return None if degrees is None else float(degrees)
+def sample(name: str, uuid: str) -> Sample:
+    gpu = _handle(uuid)
+
+    def watts(query: str) -> float | None:
+        milliwatts = _ask(query, gpu)
+        return None if milliwatts is None else round(float(milliwatts) / 1000, 1)
+
+    bits = _ask("CurrentClocksEventReasons", gpu) or _ask("CurrentClocksThrottleReasons", gpu) or 0
+    return Sample(
+        device=name,
+        temperature_c=_ask("Temperature", gpu, pynvml.NVML_TEMPERATURE_GPU),
+        power_w=watts("PowerUsage"),
+        power_limit_w=watts("EnforcedPowerLimit"),
+        clock_mhz=_ask("ClockInfo", gpu, pynvml.NVML_CLOCK_SM),
+        throttles=tuple(reason for reason, bit in THROTTLE_BITS.items() if bits & bit),
+    )
 
 
 def pcie_link(uuid: str) -> PcieLink | None:

@@ -1,23 +1,56 @@
 """A device's sensors, from NVML or else the kernel's hwmon. Only a worker imports this."""
 
+import os
+import statistics
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from nodeproof.model.hardware import DeviceInfo, Sample
-from nodeproof.system.files import at, read_int
+from nodeproof.system.files import at, read_int, read_text
+
+_CPU_SENSORS = ("coretemp", "k10temp", "zenpower")
 
 
-def _temperature_c(device: DeviceInfo) -> float | None:
-    # amdgpu's first sensor is the edge, which some cards lack; its second is the hot spot.
-    folder = at(f"/sys/bus/pci/devices/{device.pci_address}")
-    for file in sorted(folder.glob("hwmon/*/temp[12]_input")):
-        if (millidegrees := read_int(file)) is not None:
-            return millidegrees / 1000
-    with suppress(ImportError):
-        from nodeproof.system import nvml
+def _numbers(files: Iterable[Path], unit: float) -> list[float]:
+    return [value / unit for value in map(read_int, sorted(files)) if value is not None]
 
-        return nvml.temperature_c(device.uuid) if device.uuid else None
-    return None
+
+def _host(name: str) -> Sample:
+    chips = [
+        chip
+        for chip in at("/sys/class/hwmon").glob("*")
+        if read_text(chip / "name") in _CPU_SENSORS
+    ]
+    degrees = _numbers((file for chip in chips for file in chip.glob("temp*_input")), 1e3)
+    cpus = (at(f"/sys/devices/system/cpu/cpu{cpu}") for cpu in os.sched_getaffinity(0))
+    clocks = _numbers((cpu / "cpufreq" / "scaling_cur_freq" for cpu in cpus), 1e3)
+    clock_mhz = round(statistics.fmean(clocks)) if clocks else None
+    return Sample(device=name, temperature_c=max(degrees, default=None), clock_mhz=clock_mhz)
+
+
+def _hwmon(device: DeviceInfo) -> Sample:
+    folder = at(f"/sys/bus/pci/devices/{(device.pci_address or '').rpartition('.')[0]}.0")
+
+    def first(pattern: str, unit: float) -> float | None:
+        return next(iter(_numbers(folder.glob(f"hwmon/*/{pattern}"), unit)), None)
+
+    return Sample(
+        device=device.name,
+        # amdgpu's first sensor is the edge, which some cards lack; its second is the hot spot.
+        temperature_c=first("temp[12]_input", 1e3),
+        power_w=first("power1_average", 1e6) or first("power1_input", 1e6),
+        power_limit_w=first("power1_cap", 1e6),
+        clock_mhz=first("freq1_input", 1e6),
+    )
 
 
 def sample(device: DeviceInfo) -> Sample:
-    return Sample(device=device.name, temperature_c=_temperature_c(device))
+    if not device.is_gpu:
+        return _host(device.name)
+    if device.backend != "hip" and (device.uuid or "").startswith("GPU-"):
+        with suppress(ImportError):
+            from nodeproof.system import nvml
+
+            return nvml.sample(device.name, device.uuid or "")
+    return _hwmon(device)

@@ -29,6 +29,7 @@ from nodeproof.model.version import VERSION
 from nodeproof.render.text import printable
 from nodeproof.runner import session
 from nodeproof.runner.options import Options
+from nodeproof.runner.stages import Stage
 from nodeproof.system import nvidia
 
 _TIMEOUT_S = 60
@@ -88,7 +89,7 @@ def _run(flags: Flags) -> int:
     if banner := nvidia.driver_banner():
         transcript.say(banner)
 
-    def planner(devices: Sequence[DeviceInfo]) -> list[session.Stage]:
+    def planner(devices: Sequence[DeviceInfo]) -> list[Stage]:
         numbered = enumerate(devices, start=flags.device or 0)
         transcript.indices = {device.name: index for index, device in numbered}
         transcript.introduce(devices)

@@ -1,0 +1,1 @@
+"""Does the node stay right when it is hot?"""
