@@ -14,7 +14,7 @@ from nodeproof.model.errors import DeviceError
 from nodeproof.model.quantities import WORD_BYTES
 
 # Outputs compared in one pass, which reads the golden one only once.
-COPIES = 4
+COPIES = 8
 # Comparisons between two reads. Each has its own tally, so that 32 bits cannot overflow.
 SLOTS = 256
 _FIELDS = ("CHECKED", "WRONG", "NOT_FIRST")
