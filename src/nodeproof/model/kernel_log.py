@@ -1,0 +1,65 @@
+"""What the kernel log said about the hardware."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# Past this many distinct events, the mildest are left out.
+MAX_EVENTS = 512
+MAX_SAMPLE = 240
+
+EventKind = Literal[
+    "xid", "sxid", "off_bus", "init_failed", "amd_ras", "amd_hang", "edac", "mce", "mce_memory"
+]
+# Before a file's last boot; before our run, as is the rest of a file; or during our run.
+Age = Literal["earlier_boot", "before", "during"]
+Weight = Literal["fail", "incomplete", "warn", "info"]
+
+HARDWARE_XIDS = frozenset({46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 158})
+APPLICATION_XIDS = frozenset({8, 11, 13, 25, 31, 32, 43, 45, 68, 69, 137})
+# Each line says whether it is fatal.
+NVLINK_XIDS = range(144, 151)
+OFF_BUS_XID = 79
+RECOVERY_XID = 154
+
+
+class LogEvent(Struct, frozen=True, kw_only=True):
+    """All the lines that say the same of one device."""
+
+    kind: EventKind
+    address: str | None = None
+    # The Xid, the SXid, or EDAC's memory controller.
+    number: int | None = None
+    # The line says fatal or uncorrected, or asks for recovery.
+    is_grave: bool = False
+    # The recovery action that Xid 154 names.
+    detail: str = ""
+    age: Age = "before"
+    count: int = 1
+    sample: str = ""
+
+
+class KernelLog(Struct, frozen=True, kw_only=True):
+    source: str
+    from_file: bool = False
+    # Why it could not be read.
+    unreadable: str = ""
+    lines: int = 0
+    # How far a live read got. Only the reader can interpret it.
+    mark: int | None = None
+    events: list[LogEvent] = []
+    # There were more than MAX_EVENTS.
+    is_capped: bool = False
+
+
+def weight(kind: EventKind, number: int | None, is_grave: bool) -> Weight:
+    """What an event weighs whatever its age. The reader needs it too, to keep the worst."""
+    if kind == "xid":
+        if number in APPLICATION_XIDS or (number == RECOVERY_XID and not is_grave):
+            return "info"
+        return "fail" if is_grave or number in HARDWARE_XIDS else "warn"
+    if kind == "init_failed":
+        return "incomplete"
+    if is_grave or kind == "off_bus":
+        return "fail"
+    return "warn" if kind in ("amd_hang", "mce") else "info"
