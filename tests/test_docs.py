@@ -1,12 +1,9 @@
 """The manual says what the product does. Run this file to write docs/findings.md again."""
 
-import pkgutil
 import re
-from importlib import import_module
 from pathlib import Path
 
 from nodeproof import judge
-from nodeproof.judge.kinds import Kind
 
 ROOT = Path(__file__).parents[1]
 FINDINGS = ROOT / "docs" / "findings.md"
@@ -22,15 +19,8 @@ This table is made from the rules, by `python tests/test_docs.py`.
 """
 
 
-def every_kind():
-    for module in pkgutil.iter_modules(judge.__path__, "nodeproof.judge."):
-        for value in vars(import_module(module.name)).values():
-            values = value.values() if isinstance(value, dict) else [value]
-            yield from (kind for kind in values if isinstance(kind, Kind))
-
-
 def findings_page():
-    kinds = sorted(set(every_kind()), key=lambda kind: (kind.code, kind.severity, kind.meaning))
+    kinds = sorted(judge.every_kind(), key=lambda kind: (kind.code, kind.severity, kind.meaning))
     rows = (f"| `{k.code}` | {k.severity} | {k.meaning} | {k.action} |\n" for k in kinds)
     return HEAD + "".join(rows)
 

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
         check,
         comm,
         compute,
+        health,
         links,
         load,
         matrix_elements,
         memtest,
         reduce,
+        report,
         selftest,
     )
     from nodeproof.model.report import Finding, Measurement, Report, Result
@@ -35,11 +37,13 @@ __all__ = [
     "check",
     "comm",
     "compute",
+    "health",
     "links",
     "load",
     "matrix_elements",
     "memtest",
     "reduce",
+    "report",
     "selftest",
 ]
 

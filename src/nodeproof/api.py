@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Names = str | Iterable[str]
 Duration = str | float
+File = str | os.PathLike[str]
 
 
 def check(
@@ -32,9 +33,10 @@ def check(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Runs every check at one level, as `nodeproof check` does. Bad input raises `UsageError`."""
-    options = Options.parse(device, seed, timeout, strict)
+    options = Options.parse(device, seed, timeout, strict, limits)
     return commands.check(options, level=level, only=only, skip=skip, duration=duration)
 
 
@@ -52,6 +54,7 @@ def memtest(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Tests memory, as `nodeproof memtest` does. Bad input raises `UsageError`."""
     plan = memtest_request.parse_plan(
@@ -64,7 +67,7 @@ def memtest(
         stop_on_error=stop_on_error,
         inject=inject,
     )
-    return commands.memtest(Options.parse(device, seed, timeout, strict), plan)
+    return commands.memtest(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
 def links(
@@ -77,12 +80,13 @@ def links(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Times and verifies every path, as `nodeproof links` does. Bad input raises `UsageError`."""
     plan = links_request.parse_plan(
         size=size, copies=copies, samples=samples, sweep=sweep, timeline=False
     )
-    return commands.links(Options.parse(device, seed, timeout, strict), plan)
+    return commands.links(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
 def comm(
@@ -97,6 +101,7 @@ def comm(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Times and verifies messages, as `nodeproof comm` does. Bad input raises `UsageError`.
 
@@ -106,7 +111,7 @@ def comm(
     plan = comm_request.parse_plan(
         test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples
     )
-    return commands.comm(Options.parse(device, seed, timeout, strict), plan)
+    return commands.comm(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
 def compute(
@@ -121,6 +126,7 @@ def compute(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Times matrix elements, as `nodeproof compute` does. Bad input raises `UsageError`."""
     plan = compute_request.parse_plan(
@@ -131,7 +137,7 @@ def compute(
         events=events,
         reference=reference,
     )
-    return commands.compute(Options.parse(device, seed, timeout, strict), plan)
+    return commands.compute(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
 def matrix_elements(
@@ -162,10 +168,11 @@ def reduce(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Sums an array on each device, as `nodeproof reduce` does. Bad input raises `UsageError`."""
     plan = reduce_request.parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
-    return commands.reduce(Options.parse(device, seed, timeout, strict), plan)
+    return commands.reduce(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
 def burn(
@@ -177,10 +184,31 @@ def burn(
     seed: int | None = None,
     timeout: Duration = 60,
     strict: bool = False,
+    limits: File | None = None,
 ) -> Report:
     """Holds devices at full load, as `nodeproof burn` does. Bad input raises `UsageError`."""
     plan = burn_request.parse_plan(duration=duration, precision=precision, data=data)
-    return commands.burn(Options.parse(device, seed, timeout, strict), plan)
+    return commands.burn(Options.parse(device, seed, timeout, strict, limits), plan)
+
+
+def health(
+    *,
+    smi: File | None = None,
+    kernel_log: File | None = None,
+    device: Names | None = None,
+    timeout: Duration = 60,
+    strict: bool = False,
+    limits: File | None = None,
+) -> Report:
+    """Reads this node, or else these files, as `nodeproof health` does."""
+    dump, log = (None if file is None else os.fspath(file) for file in (smi, kernel_log))
+    options = Options.parse(device, None, timeout, strict, limits)
+    return commands.health(options, smi=dump, kernel_log=log)
+
+
+def report(path: File, *, strict: bool = False, limits: File | None = None) -> Report:
+    """Judges a stored report again, as `nodeproof report` does."""
+    return commands.report(Options.parse("host", None, 60, strict, limits), os.fspath(path))
 
 
 def selftest(

@@ -28,3 +28,6 @@ Timeout = Annotated[
 ]
 Quiet = Annotated[bool, option("--quiet", None, "Print one line: verdict, code, device.")]
 Strict = Annotated[bool, option("--strict", None, "Let a warning fail the node.")]
+Limits = Annotated[
+    str | None, option("--limits", "FILE", "Judge by the site's limits in this TOML file too.")
+]

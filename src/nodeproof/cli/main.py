@@ -52,6 +52,7 @@ def check(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Test the host and every GPU, and give one verdict.
 
@@ -66,7 +67,7 @@ def check(
         # A node that dies in hour three should leave evidence.
         json = "nodeproof-burn-in-{host}.json"
     run = partial(commands.check, level=level, only=only, skip=skip, duration=duration)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
 
 
 @app.command()
@@ -109,6 +110,7 @@ def memtest(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Test the memory of every GPU, or else the host's."""
     from nodeproof.checks.memtest.request import parse_plan
@@ -127,7 +129,7 @@ def memtest(
         inject=inject,
     )
     run = partial(commands.memtest, plan=plan)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
 
 
 @app.command()
@@ -151,6 +153,7 @@ def links(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Time and verify every path between the host and the GPUs."""
     from nodeproof.checks.links.request import parse_plan
@@ -160,7 +163,7 @@ def links(
 
     plan = parse_plan(size=size, copies=copies, samples=samples, sweep=sweep, timeline=timeline)
     run = partial(commands.links, plan=plan)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
 
 
 @app.command()
@@ -189,6 +192,7 @@ def comm(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Time and verify messages between ranks, over MPI or NCCL."""
     from nodeproof.checks.comm.request import parse_plan
@@ -197,7 +201,10 @@ def comm(
     from nodeproof.runner.options import Options
 
     plan = parse_plan(test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples)
-    run, options = partial(commands.comm, plan=plan), Options.parse(device, seed, timeout, strict)
+    run, options = (
+        partial(commands.comm, plan=plan),
+        Options.parse(device, seed, timeout, strict, limits),
+    )
     return run_and_report(run, options, json, quiet, as_rank=plan.ranks is None)
 
 
@@ -227,6 +234,7 @@ def compute(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Time and verify matrix elements at every vector width and on every GPU."""
     from nodeproof.checks.compute.request import parse_plan
@@ -243,7 +251,7 @@ def compute(
         reference=reference,
     )
     run = partial(commands.compute, plan=plan)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
 
 
 @app.command()
@@ -262,6 +270,7 @@ def reduce(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Sum an array on each device, and check it against the CPU's own sum."""
     from nodeproof.checks.reduce.request import parse_plan
@@ -272,7 +281,7 @@ def reduce(
     run = partial(
         commands.reduce, plan=parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
     )
-    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
 
 
 @app.command()
@@ -295,6 +304,7 @@ def burn(
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
+    limits: flags.Limits = None,
 ) -> int:
     """Hold every GPU, or else the host, at full load, and compare every result."""
     from nodeproof.checks.burn.request import parse_plan
@@ -303,7 +313,51 @@ def burn(
     from nodeproof.runner.options import Options
 
     run = partial(commands.burn, plan=parse_plan(duration=duration, precision=precision, data=data))
-    return run_and_report(run, Options.parse(device, seed, timeout, strict), json, quiet)
+    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+
+
+@app.command()
+def health(
+    smi: Annotated[
+        str | None,
+        option("--smi", "FILE", "Judge this output of nvidia-smi -q, and not this node."),
+    ] = None,
+    kernel_log: Annotated[
+        str | None,
+        option("--kernel-log", "FILE", "Judge this dmesg, journal or syslog, and not this node."),
+    ] = None,
+    device: flags.Device = None,
+    json: flags.Json = None,
+    timeout: flags.Timeout = "60s",
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+    limits: flags.Limits = None,
+) -> int:
+    """Read what the drivers and the kernel say, without loading any device."""
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    run = partial(commands.health, smi=smi, kernel_log=kernel_log)
+    options = Options.parse(device, None, timeout, strict, limits)
+    return run_and_report(run, options, json, quiet, reads=(smi, kernel_log))
+
+
+@app.command()
+def report(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A report that --json wrote.")],
+    json: flags.Json = None,
+    quiet: flags.Quiet = False,
+    strict: flags.Strict = False,
+    limits: flags.Limits = None,
+) -> int:
+    """Show a stored report, and judge it again."""
+    from nodeproof.cli.running import run_and_report
+    from nodeproof.runner import commands
+    from nodeproof.runner.options import Options
+
+    options = Options.parse("host", None, 60, strict, limits)
+    return run_and_report(partial(commands.report, path=file), options, json, quiet, reads=(file,))
 
 
 @app.command()

@@ -1,8 +1,9 @@
 """What the commands do around a run: signals, progress, output and the exit code."""
 
+import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -80,8 +81,15 @@ def run_and_report(
     quiet: bool,
     *,
     as_rank: bool = False,
+    reads: Sequence[str | None] = (),
 ) -> int:
-    """Of a launcher's ranks only the first has output."""
+    """Of a launcher's ranks only the first has output. `reads` names the files to be judged."""
+    files = [os.path.realpath(name) for name in reads if name is not None]
+    if json is not None and os.path.realpath(json) in files and json != "-":
+        raise UsageError(f"--json {json!r} would overwrite the file that is being read")
+    if files:
+        # With no worker to end in order, a signal may simply end the process.
+        return _Outputs(json, quiet).publish(run(options))
     silent = as_rank and launchers.rank() > 0
     outputs = _Outputs(None if silent else json, quiet)
     options = replace(options, checkpoint=outputs.checkpoint, publish=outputs.publish)

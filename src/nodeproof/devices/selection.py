@@ -155,3 +155,16 @@ def select(names: Sequence[str], surveyed: Surveyed, *, host_beside_gpus: bool) 
     gpus = [device for device in everything if device.is_gpu and device.name not in doubles]
     host = [device for device in everything if device.name == "host"]
     return Selection(gpus + host if host_beside_gpus or not gpus else gpus, unusable_gpus(surveyed))
+
+
+def gpu_count(surveyed: Surveyed) -> int:
+    """The cards that answer, and those that are only kept from us. The parts of one count once."""
+    everything = all_devices(surveyed)
+    doubles = twins(everything)
+    gpus = (device for device in everything if device.is_gpu and device.name not in doubles)
+    kept = [
+        gpu
+        for gpu in unusable_gpus(surveyed)
+        if not gpu.ours and ("withheld" in gpu.reason or "hides" in gpu.reason)
+    ]
+    return len({_slot(gpu.pci_address) or gpu.name for gpu in gpus}) + len(kept)

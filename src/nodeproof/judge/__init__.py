@@ -1,10 +1,26 @@
 """Findings and the verdict, as a pure function of the facts in a report."""
 
-from collections.abc import Collection
+import pkgutil
+from collections.abc import Collection, Iterable
+from importlib import import_module
 
 from msgspec.structs import replace
 
-from nodeproof.judge import burn, comm, compute, ecc, links, memory, reduce, runs, selftest
+from nodeproof.judge import (
+    burn,
+    comm,
+    compute,
+    ecc,
+    health,
+    limits,
+    links,
+    memory,
+    reduce,
+    runs,
+    selftest,
+    speed,
+)
+from nodeproof.judge.kinds import Kind
 from nodeproof.model.report import WORST_FIRST, Finding, Report, Result, Status, Verdict
 
 _RULES = (
@@ -16,6 +32,8 @@ _RULES = (
     *reduce.RULES,
     *burn.RULES,
     *ecc.RULES,
+    *speed.RULES,
+    *limits.RULES,
     *runs.RULES,
 )
 
@@ -25,19 +43,48 @@ def _worst(grades: Collection[str]) -> Verdict:
     return next((grade for grade in ranked if grade in grades), "pass")
 
 
-def _judge_result(result: Result, report: Report) -> Result:
-    findings: list[Finding] = [finding for rule in _RULES for finding in rule(result, report)]
+def every_kind() -> set[Kind]:
+    modules = (import_module(one.name) for one in pkgutil.iter_modules(__path__, f"{__name__}."))
+    values = [value for module in modules for value in vars(module).values()]
+    values += [entry for value in values if isinstance(value, dict) for entry in value.values()]
+    return {value for value in values if isinstance(value, Kind)}
+
+
+def is_about_speed(finding: Finding, result: Result) -> bool:
+    timed = {one.name for one in result.measurements if one.is_timed}
+    on_a_timing = finding.code == limits.VIOLATED.code and finding.message.split()[0] in timed
+    return finding.severity != "info" and (finding.code == speed.LOW.code or on_a_timing)
+
+
+def _graded(result: Result, found: Iterable[Finding], report: Report) -> Result:
+    findings = [limits.regraded(finding, report.limits) for finding in found]
     findings.sort(key=lambda finding: WORST_FIRST.index(finding.severity))
     status: Status = _worst({finding.severity for finding in findings})
     if status == "warn" and report.strict:
         status = "fail"
-    if status == "pass" and not result.measurements:
+    if status == "pass" and not result.measurements and result.check != "health":
         status = "skipped"
     return replace(result, findings=findings, status=status)
 
 
+def _findings(result: Result, report: Report, on_health: health.Addressed) -> list[Finding]:
+    if result.findings and not (report.version or result.plan or result.evidence):
+        # Another program wrote this report, and left no facts to make its findings from.
+        own = [one for one in result.findings if one.code != limits.VIOLATED.code]
+        return [*own, *limits.violations(result, report)]
+    ruled = [finding for rule in _RULES for finding in rule(result, report)]
+    return [*ruled, *health.share_of(result, report, on_health)]
+
+
 def judge(report: Report) -> Report:
-    results = [_judge_result(result, report) for result in report.results]
+    has_health = any(result.check == "health" for result in report.results)
+    on_health = health.findings_on(report) if has_health else []
+    facts = (result for result in report.results if result.check != "limits")
+    results = [_graded(result, _findings(result, report, on_health), report) for result in facts]
+    if on_the_node := list(limits.on_the_node(report)):
+        results.append(
+            _graded(Result(check="limits", device="host", finished=True), on_the_node, report)
+        )
     statuses = {result.status for result in results} - {"skipped"}
     # A run that tested nothing has shown nothing.
     return replace(report, results=results, verdict=_worst(statuses or {"incomplete"}))

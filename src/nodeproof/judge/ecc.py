@@ -22,6 +22,8 @@ RISING = Kind(
 
 def _rise(result: Result, report: Report, counter: str) -> int:
     """How far a counter rose. One that was not read both times shows nothing."""
+    if len(report.health.host) > 1:  # The health check has the same counters, and more.
+        return 0
     device = device_of(result, report)
     source = device and (device.uuid or device.backend)
     counts = {

@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from nodeproof.model.hardware import DeviceInfo, Reading, Sample
+from nodeproof.model.health import Health
 from nodeproof.model.memtest import Mismatch
 from nodeproof.model.report import Plan, Result, Verdict
 from nodeproof.model.trouble import Trouble
@@ -20,6 +21,18 @@ class Sense(Struct, frozen=True, tag=True):
     """Read the NVIDIA driver's counters."""
 
     when: Literal["before", "after"]
+
+
+class Inspect(Struct, frozen=True, tag=True):
+    """Read one part of the node's health."""
+
+    part: Literal["gpus", "host"]
+    # How far the kernel log was read before.
+    log_mark: int | None = None
+
+
+class Inspected(Struct, frozen=True, tag=True):
+    health: Health
 
 
 class Watch(Struct, frozen=True, tag=True):
@@ -122,10 +135,11 @@ class Ended(Struct, frozen=True, tag=True):
     trouble: Trouble | None = None
 
 
-Task = Survey | Sense | Watch | Job
+Task = Survey | Sense | Inspect | Watch | Job
 Event = (
     Found
     | Sensed
+    | Inspected
     | Sampled
     | Milestone
     | Progress

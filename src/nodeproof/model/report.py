@@ -4,12 +4,15 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nodeproof.model.burn import BurnEvidence, BurnPlan
 from nodeproof.model.comm import CommEvidence, CommPlan
 from nodeproof.model.compute import AgreementPlan, ComputeEvidence, EvaluationPlan, TablePlan
+from nodeproof.model.grades import Severity as Severity
 from nodeproof.model.hardware import DeviceInfo, Host, Reading, Telemetry, Unusable
+from nodeproof.model.health import Health, HealthEvidence
+from nodeproof.model.limits import Limits
 from nodeproof.model.links import LinksEvidence, LinksPlan
 from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
 from nodeproof.model.reduce import ReduceEvidence, ReducePlan
@@ -19,7 +22,6 @@ FORMAT = 1
 
 Verdict = Literal["pass", "warn", "fail", "incomplete"]
 Status = Literal["pass", "warn", "fail", "incomplete", "skipped"]
-Severity = Literal["info", "warn", "fail", "incomplete"]
 Params = dict[str, int | float | str]
 
 
@@ -52,6 +54,7 @@ Evidence = (
     | ComputeEvidence
     | ReduceEvidence
     | BurnEvidence
+    | HealthEvidence
     | Unusable
     | Skip
 )
@@ -68,6 +71,14 @@ class Measurement(Struct, frozen=True, kw_only=True):
     samples: list[float] = []
     # (largest - smallest) / median
     spread: float | None = None
+
+    @property
+    def is_rate(self) -> bool:
+        return self.unit.endswith("/s")
+
+    @property
+    def is_timed(self) -> bool:
+        return self.is_rate or self.unit == "us"
 
     @classmethod
     def timed(cls, name: str, unit: str, samples: Sequence[float], params: Params) -> Self:
@@ -104,6 +115,8 @@ class Result(Struct, kw_only=True):
     telemetry: Telemetry | None = None
     # Of a burn-in, from 1.
     cycle: int | None = None
+    # A figure looked slow, so the job ran once more, and each figure is the better of the two.
+    repeated: bool = False
     duration_s: float = 0.0
 
 
@@ -118,8 +131,12 @@ class Report(Struct, kw_only=True):
     duration_s: float = 0.0
     seed: int = 0
     strict: bool = False
+    limits: Limits = Limits()
     devices: list[DeviceInfo] = []
+    # On the node, whether or not they are ours to test. None if nobody looked.
+    gpu_count: int | None = None
     readings: list[Reading] = []
+    health: Health = field(default_factory=Health)
     results: list[Result]
 
     @property

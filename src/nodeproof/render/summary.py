@@ -7,8 +7,9 @@ from nodeproof.model.comm import CommEvidence
 from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import Finding, Report, Result, Skip, findings_worst_first
-from nodeproof.render import burn, comm, compute, links, memory, reduce, selftest
-from nodeproof.render.text import STATUS_STYLES, Line
+from nodeproof.render import burn, comm, compute, health, links, memory, reduce, selftest
+from nodeproof.render.overview import overview
+from nodeproof.render.text import STATUS_STYLES, STATUSES, Line
 
 _MEANINGS = {
     "pass": "passed every test that ran",
@@ -17,6 +18,7 @@ _MEANINGS = {
     "incomplete": "could not be tested in full",
 }
 _COVERAGE = {
+    "health": health.coverage,
     "memtest": memory.coverage,
     "selftest": selftest.coverage,
     "links": links.coverage,
@@ -27,7 +29,6 @@ _COVERAGE = {
 }
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
-_STATUSES = ("fail", "incomplete", "warn", "pass", "skipped")
 
 
 def _is_rehearsal(report: Report) -> bool:
@@ -50,9 +51,9 @@ def _headline(report: Report) -> Iterator[Line]:
     if cycles := max((result.cycle or 0 for result in report.results), default=0):
         command += f", {plural(cycles, 'cycle')}"
     strict = ", strict" if report.strict else ""
-    yield Line(
-        f"{command}{strict}, {format_duration(report.duration_s)}, seed {report.seed}", "dim"
-    )
+    timing = f", {format_duration(report.duration_s)}" * bool(report.started)
+    seed = f", seed {report.seed}" * (report.command != "health")
+    yield Line(f"{command}{strict}{timing}{seed}", "dim")
     models = Counter(
         device.model if device.is_gpu else f"{device.model} ({plural(device.cores, 'core')})"
         for device in report.devices
@@ -93,16 +94,19 @@ def _shown(report: Report, check: str) -> list[Result]:
     for result in report.results:
         if result.check == check and not isinstance(result.evidence, Skip):
             earlier = shown.get(result.device, result)
-            shown[result.device] = min(result, earlier, key=lambda one: _STATUSES.index(one.status))
+            shown[result.device] = min(result, earlier, key=lambda one: STATUSES.index(one.status))
     return list(shown.values())
 
 
 def summary(report: Report) -> Iterator[Line]:
     yield from _headline(report)
-    for check, coverage in _COVERAGE.items():
-        results = _shown(report, check)
-        if results and (lines := list(coverage(results, report))):
-            yield from (Line(), *lines)
+    by_check = {check: results for check in _COVERAGE if (results := _shown(report, check))}
+    if len(by_check) > 1:
+        yield from (Line(), *overview(by_check, report))
+    elif lines := [
+        line for check in by_check for line in _COVERAGE[check](by_check[check], report)
+    ]:
+        yield from (Line(), *lines)
     groups = defaultdict(list)
     for result, finding in findings_worst_first(report):
         groups[finding.severity, finding.code].append((result, finding))
@@ -111,7 +115,7 @@ def summary(report: Report) -> Iterator[Line]:
         if severity != "info" or not notes_begun:
             yield Line()
         if severity == "info" and not notes_begun:
-            yield Line("Not covered", "bold")
+            yield Line("Not covered, and other notes", "bold")
             notes_begun = True
         yield from _group(pairs)
 

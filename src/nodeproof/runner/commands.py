@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from nodeproof import checks
 from nodeproof.checks.burn import request as burn_request
 from nodeproof.checks.comm.request import gpus_of
@@ -12,12 +14,15 @@ from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.checks.reduce import request as reduce_request
 from nodeproof.devices.selection import Selection, Surveyed, select
+from nodeproof.judge import judge
 from nodeproof.model.burn import BurnPlan
 from nodeproof.model.comm import CommPlan
 from nodeproof.model.compute import TablePlan
 from nodeproof.model.errors import UsageError
+from nodeproof.model.files import load_report
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import parse_level
+from nodeproof.model.limits import Limits
 from nodeproof.model.links import LinksPlan
 from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.messages import Job
@@ -26,9 +31,12 @@ from nodeproof.model.reduce import ReducePlan
 from nodeproof.model.report import Report
 from nodeproof.runner import burn_in, session
 from nodeproof.runner import comm as ranks
+from nodeproof.runner.health import of_files
 from nodeproof.runner.options import Options
 from nodeproof.runner.stages import Stage
 
+# Health runs no job: it is read before and after the others.
+_CHECKS = ("health", *checks.CHECKS)
 _gpus_and_host = partial(select, host_beside_gpus=True)
 _gpus_or_host = partial(select, host_beside_gpus=False)
 
@@ -36,8 +44,8 @@ _gpus_or_host = partial(select, host_beside_gpus=False)
 def _check_names(value: object, flag: str) -> list[str]:
     names = split_list(value)
     for name in names or [""]:
-        if name not in checks.CHECKS:
-            raise UsageError(f"{flag} {name!r} is unknown; choose from {', '.join(checks.CHECKS)}")
+        if name not in _CHECKS:
+            raise UsageError(f"{flag} {name!r} is unknown; choose from {', '.join(_CHECKS)}")
     return names
 
 
@@ -45,18 +53,22 @@ def check(
     options: Options, *, level: object, only: object, skip: object, duration: object
 ) -> Report:
     depth = parse_level(level, duration)
-    wanted = checks.CHECKS if only is None else _check_names(only, "--only")
+    wanted = _CHECKS if only is None else _check_names(only, "--only")
     skipped = [] if skip is None else _check_names(skip, "--skip")
-    names = [name for name in checks.CHECKS if name in wanted and name not in skipped]
+    names = [name for name in _CHECKS if name in wanted and name not in skipped]
     if not names:
         raise UsageError("--skip leaves no check to run")
+    with_health = "health" in names
+    names = names[with_health:]
 
     def planner(devices: Sequence[DeviceInfo]) -> Iterable[Stage | burn_in.InCycle]:
         if depth.name == "burn-in":
             return burn_in.stages(names, depth, devices, options)
         return [checks.level_jobs(name, depth, devices, options.seed) for name in names]
 
-    return session.run("check", planner, options, choose=_gpus_and_host, level=depth.name)
+    return session.run(
+        "check", planner, options, choose=_gpus_and_host, level=depth.name, with_health=with_health
+    )
 
 
 def memtest(options: Options, plan: MemtestPlan) -> Report:
@@ -117,3 +129,16 @@ def burn(options: Options, plan: BurnPlan) -> Report:
         return [burn_request.jobs_for(plan, devices, options.seed)]
 
     return session.run("burn", planner, options, choose=_gpus_or_host)
+
+
+def health(options: Options, *, smi: str | None, kernel_log: str | None) -> Report:
+    if smi is None and kernel_log is None:
+        return session.run("health", lambda _: [], options, choose=_gpus_and_host, with_health=True)
+    return of_files(smi, kernel_log, options)
+
+
+def report(options: Options, path: str) -> Report:
+    """New limits take the place of the stored ones."""
+    stored = load_report(path)
+    limits = stored.limits if options.limits == Limits() else options.limits
+    return judge(structs.replace(stored, limits=limits, strict=stored.strict or options.strict))

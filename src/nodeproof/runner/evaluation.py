@@ -15,7 +15,7 @@ from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.messages import Event, Job, Task, Update
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import supervise
-from nodeproof.runner.survey import look
+from nodeproof.runner.survey import Lookout
 
 _DTYPES = {"double": np.float64, "float": np.float32}
 
@@ -48,7 +48,7 @@ def _device(options: Options) -> DeviceInfo:
     names = options.device_names or ["host"]
     if len(names) > 1:
         raise UsageError(f"device must name one device, not {', '.join(names)}")
-    surveyed, _ = look(selection.backends_to_survey(names), None, options)
+    surveyed = Lookout().look(selection.backends_to_survey(names), "before", options)
     chosen = selection.select(names, surveyed, host_beside_gpus=False)
     if not chosen.devices:
         lost = chosen.unusable[0]

@@ -1,14 +1,17 @@
 """What every command is told."""
 
+import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
 from nodeproof.devices.selection import parse_names
+from nodeproof.model.limits import Limits
 from nodeproof.model.messages import Event, Task
 from nodeproof.model.quantities import parse_count, parse_duration
 from nodeproof.model.report import Report
+from nodeproof.runner.limits_file import load_limits
 from nodeproof.runner.supervisor import Stop
 
 Observer = Callable[[Task, Event], None]
@@ -20,6 +23,7 @@ class Options:
     seed: int
     timeout_s: float
     strict: bool
+    limits: Limits = field(default_factory=Limits)
     stop: Stop = field(default_factory=Stop)
     observe: Observer = lambda task, event: None
     # Gets the report as it stands, where a run may be killed without warning.
@@ -28,11 +32,19 @@ class Options:
     publish: Callable[[Report], object] = lambda report: None
 
     @classmethod
-    def parse(cls, device: object, seed: object, timeout: object, strict: bool = False) -> Self:
+    def parse(
+        cls,
+        device: object,
+        seed: object,
+        timeout: object,
+        strict: bool = False,
+        limits: str | os.PathLike[str] | None = None,
+    ) -> Self:
         return cls(
             parse_names(device),
             # A drawn seed is short enough to type, and for any JSON reader to keep exact.
             secrets.randbits(32) if seed is None else parse_count(seed, "--seed", 0, 2**64 - 1),
             parse_duration(timeout, "--timeout"),
             strict,
+            load_limits(limits),
         )

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec import structs
 
@@ -12,11 +13,13 @@ from nodeproof.judge import judge
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.report import Report, Result
 from nodeproof.model.version import VERSION
+from nodeproof.runner import health
 from nodeproof.runner.burn_in import InCycle, is_superseded
 from nodeproof.runner.options import Options
+from nodeproof.runner.second_opinion import confirmed
 from nodeproof.runner.stages import Stage, run_stage
 from nodeproof.runner.supervisor import Stop
-from nodeproof.runner.survey import look
+from nodeproof.runner.survey import Lookout
 from nodeproof.system import cpus
 
 # Stages run one after another.
@@ -31,20 +34,39 @@ class Session:
     """The devices of one run, and what its report says besides the results."""
 
     def __init__(
-        self, command: str, options: Options, choose: Chooser, level: str | None = None
+        self,
+        command: str,
+        options: Options,
+        choose: Chooser,
+        level: str | None = None,
+        with_health: bool = False,
     ) -> None:
         self._command, self._options, self._level = command, options, level
         self._started, self._clock = datetime.now(UTC), time.monotonic()
         backends = selection.backends_to_survey(options.device_names)
         # Every rank of a job would read the same counters.
-        surveyed, self.readings = look(backends, None if command == "comm" else "before", options)
-        self.chosen = choose(options.device_names, surveyed)
+        self.lookout = Lookout(counters=command != "comm", host_health=with_health)
+        surveyed = self.lookout.look(backends, "before", options)
+        self.chosen, self._with_health = choose(options.device_names, surveyed), with_health
+        self._gpu_count = selection.gpu_count(surveyed) if backends else None
+        self.lookout.health.excused = health.excused_addresses(self.lookout.health, self.chosen)
+
+    def judged(self, results: list[Result]) -> list[Result]:
+        checks = {result.check for result in results}
+        return [
+            one for one in self.report(results, self._options.seed).results if one.check in checks
+        ]
 
     def report(self, results: list[Result], seed: int) -> Report:
         unusable = [
             Result(check="devices", device=gpu.device, evidence=gpu, finished=True)
             for gpu in self.chosen.unusable
         ]
+        if self._with_health:
+            results = (
+                health.results_of(self.lookout.health, self.chosen.devices, self.lookout.trouble)
+                + results
+            )
         sources = {device.uuid or device.backend for device in self.chosen.devices}
         return judge(
             Report(
@@ -58,16 +80,27 @@ class Session:
                 seed=seed,
                 strict=self._options.strict,
                 devices=self.chosen.devices,
-                readings=[reading for reading in self.readings if reading.source in sources],
+                limits=self._options.limits,
+                gpu_count=self._gpu_count,
+                health=self.lookout.health,
+                readings=[
+                    reading for reading in self.lookout.readings if reading.source in sources
+                ],
                 results=results + unusable,
             )
         )
 
 
 def run(
-    command: str, planner: Planner, options: Options, *, choose: Chooser, level: str | None = None
+    command: str,
+    planner: Planner,
+    options: Options,
+    *,
+    choose: Chooser,
+    level: str | None = None,
+    with_health: bool = False,
 ) -> Report:
-    session = Session(command, options, choose, level)
+    session = Session(command, options, choose, level, with_health)
     results: list[Result] = []
     next_checkpoint = time.monotonic() + (0 if level == "burn-in" else _CHECKPOINT_S)
 
@@ -82,11 +115,16 @@ def run(
     for planned in planner(session.chosen.devices):
         stage, cycle = planned if isinstance(planned, InCycle) else (planned, None)
         checkpoint([])
-        new = [structs.replace(one, cycle=cycle) for one in run_stage(stage, options, checkpoint)]
+        run_here = partial(run_stage, options=options, on_change=checkpoint)
+        new = run_here(stage)
+        if not (cycle or options.stop.cause):
+            new = confirmed(stage, new, session.judged, run_here)
+        new = [structs.replace(one, cycle=cycle) for one in new]
         results[:] = [*(old for old in results if not is_superseded(old, new)), *new]
     # The counters matter most when a worker has died. After a signal, though, we must not linger.
     if options.stop.cause and options.stop.cause.kind == "interrupted":
         options = replace(options, stop=Stop(), timeout_s=min(options.timeout_s, _LAST_LOOK_S))
     options.stop.cause = None
-    session.readings += look([], "after", options)[1]
+    if results:
+        session.lookout.look([], "after", options)
     return session.report(results, options.seed)

@@ -7,39 +7,68 @@ from msgspec.structs import replace
 
 from nodeproof.devices import BACKENDS, Backend, has_module, host_survey, selection
 from nodeproof.model.hardware import DeviceInfo, Inventory, Reading, Unusable
-from nodeproof.model.messages import Event, Found, Sense, Sensed, Survey, Task
+from nodeproof.model.health import Health
+from nodeproof.model.messages import Event, Found, Inspect, Inspected, Sense, Sensed, Survey, Task
+from nodeproof.model.trouble import Trouble
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import supervise
 from nodeproof.system import cpus, edac, nvidia, pci
 
 
-def look(
-    backends: Sequence[Backend], when: Literal["before", "after"] | None, options: Options
-) -> tuple[selection.Surveyed, list[Reading]]:
-    """Surveys these back ends and, at the same time, takes the readings for `when`."""
-    surveyed: dict[str, list[DeviceInfo] | Unusable] = {"host": host_survey.survey()}
-    surveyed |= {backend.name: selection.not_installed(backend) for backend in backends}
-    tasks: list[Task] = [Survey(backend.name) for backend in backends if backend.is_installed()]
-    readings = [edac.reading(when)] if when else []
-    gpus_wanted = not options.device_names or selection.backends_to_survey(options.device_names)
-    if when and gpus_wanted and has_module("pynvml") and nvidia.is_present():
-        tasks.append(Sense(when))
+class Lookout:
+    """Gathers what is read before a run and after it."""
 
-    def on_event(task: Task, event: Event) -> None:
-        if isinstance(task, Survey) and isinstance(event, Found):
-            surveyed[task.backend] = event.devices
-        elif isinstance(event, Sensed):
-            readings.extend(event.readings)
-        options.observe(task, event)
+    def __init__(self, *, counters: bool = False, host_health: bool = False) -> None:
+        self._counters, self._host_health = counters, host_health
+        self.readings: list[Reading] = []
+        self.health = Health()
+        # Why a part of the health could not be read.
+        self.trouble: Trouble | None = None
 
-    troubles = supervise(tasks, on_event, options.timeout_s, options.stop)
-    for task, trouble in zip(tasks, troubles, strict=True):
-        if isinstance(task, Survey) and trouble:
-            stuck = f" (process {trouble.stuck_pid} cannot be killed)" if trouble.stuck_pid else ""
-            surveyed[task.backend] = Unusable(
-                device=task.backend, reason=trouble.detail + stuck, cure=trouble.cure
-            )
-    return surveyed, readings
+    def _tasks(self, when: Literal["before", "after"], options: Options) -> list[Task]:
+        tasks: list[Task] = []
+        names = options.device_names
+        gpus_wanted = not names or selection.backends_to_survey(names)
+        if self._counters and gpus_wanted and has_module("pynvml") and nvidia.is_present():
+            # The rules on speed need the state of the GPUs too.
+            tasks += [Sense(when), *[Inspect("gpus")] * (when == "before" or self._host_health)]
+        if self._host_health:
+            tasks.append(Inspect("host", self.health.log.mark if self.health.log else None))
+        return tasks
+
+    def look(
+        self, backends: Sequence[Backend], when: Literal["before", "after"], options: Options
+    ) -> selection.Surveyed:
+        """Surveys these back ends and, at the same time, takes the readings."""
+        surveyed: dict[str, list[DeviceInfo] | Unusable] = {"host": host_survey.survey()}
+        surveyed |= {backend.name: selection.not_installed(backend) for backend in backends}
+        surveys = [Survey(backend.name) for backend in backends if backend.is_installed()]
+        tasks = [*surveys, *self._tasks(when, options)]
+        self.readings += [edac.reading(when)] * self._counters
+
+        def on_event(task: Task, event: Event) -> None:
+            if isinstance(task, Survey) and isinstance(event, Found):
+                surveyed[task.backend] = event.devices
+            elif isinstance(event, Sensed):
+                self.readings += event.readings
+            elif isinstance(event, Inspected):
+                self.health.gpus += event.health.gpus
+                self.health.host += event.health.host
+                self.health.log = event.health.log or self.health.log
+            options.observe(task, event)
+
+        troubles = supervise(tasks, on_event, options.timeout_s, options.stop)
+        for task, trouble in zip(tasks, troubles, strict=True):
+            if isinstance(task, Survey) and trouble:
+                stuck = (
+                    f" (process {trouble.stuck_pid} cannot be killed)" if trouble.stuck_pid else ""
+                )
+                surveyed[task.backend] = Unusable(
+                    device=task.backend, reason=trouble.detail + stuck, cure=trouble.cure
+                )
+            elif isinstance(task, Inspect) and trouble:
+                self.trouble = replace(trouble, stage=f"reading the health of the {task.part}")
+        return surveyed
 
 
 def _absent(backend: Backend, outcome: Unusable, vendors_on_bus: set[str]) -> Unusable:
@@ -50,7 +79,7 @@ def _absent(backend: Backend, outcome: Unusable, vendors_on_bus: set[str]) -> Un
 
 
 def inventory(options: Options) -> Inventory:
-    surveyed, _ = look(list(BACKENDS.values()), None, options)
+    surveyed = Lookout().look(list(BACKENDS.values()), "before", options)
     gpus = selection.unusable_gpus(surveyed)
     vendors = {gpu.vendor for gpu in pci.gpus()}
     absent = [

@@ -16,10 +16,13 @@ import msgspec
 
 from nodeproof import checks, devices
 from nodeproof.model.errors import DeviceError
+from nodeproof.model.health import Health
 from nodeproof.model.messages import (
     Ended,
     Event,
     Found,
+    Inspect,
+    Inspected,
     Progress,
     Question,
     Sampled,
@@ -75,6 +78,18 @@ def _watch(task: Watch, send: Send) -> None:
             send(Progress("watching"))
 
 
+def _inspect(task: Inspect, send: Send) -> None:
+    if task.part == "gpus":
+        from nodeproof.system import nvml_state
+
+        send(Inspected(Health(gpus=[nvml_state.snapshot()])))
+    else:
+        from nodeproof.system import host_state, kernel_log
+
+        send(Inspected(Health(host=[host_state.read()])))
+        send(Inspected(Health(log=kernel_log.read_live(task.log_mark))))
+
+
 def _perform(task: Task, send: Send) -> None:
     if isinstance(task, Survey):
         send(Found(devices.survey(task.backend)))
@@ -82,6 +97,8 @@ def _perform(task: Task, send: Send) -> None:
         from nodeproof.system import nvml
 
         send(Sensed(nvml.readings(task.when)))
+    elif isinstance(task, Inspect):
+        _inspect(task, send)
     elif isinstance(task, Watch):
         _watch(task, send)
     else:

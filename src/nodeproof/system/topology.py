@@ -54,14 +54,18 @@ def _hop(port: Path, device: Path) -> PcieLink:
     )
 
 
-def pcie_hops(gpu: DeviceInfo) -> list[PcieLink]:
-    """Each link from the root port to the card, as it stands now."""
-    folder = _folder(gpu).resolve()
+def hops_to(device: Path) -> list[PcieLink]:
+    """Each link from a PCI device up to its root port, as it stands now."""
+    folder = device.resolve()
     chain = [
         part for part in (*reversed(folder.parents), folder) if _PCI_ADDRESS.fullmatch(part.name)
     ]
     # A port and what is plugged into it. Between such pairs lies the inside of a switch.
-    hops = [_hop(*pair) for pair in zip(chain[-2::-2], chain[::-2], strict=False)]
+    return [_hop(*pair) for pair in zip(chain[-2::-2], chain[::-2], strict=False)]
+
+
+def pcie_hops(gpu: DeviceInfo) -> list[PcieLink]:
+    hops = hops_to(_folder(gpu))
     if card := _nvml("pcie_link", gpu):
         slot_width = hops[0].max_width if hops and hops[0].max_width else card.max_width
         hops[:1] = [replace(card, max_width=min(card.max_width, slot_width))]

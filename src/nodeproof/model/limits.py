@@ -1,0 +1,28 @@
+"""A site's own limits."""
+
+from msgspec import Struct
+
+from nodeproof.model.grades import Severity
+
+
+class Limit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A bound, in its own unit, on each measurement that matches."""
+
+    check: str
+    measurement: str
+    # A glob on the device's model or name.
+    device_name: str = "*"
+    # Those that a measurement must have, among others.
+    params: dict[str, int | float | str] = {}
+    min: float | None = None
+    max: float | None = None
+    severity: Severity = "fail"
+
+
+class Limits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    # The least counts.
+    gpus: int | None = None
+    ib_ports: int | None = None
+    # By a finding's code, or by `xid.N`.
+    severity: dict[str, Severity] = {}
+    limit: list[Limit] = []

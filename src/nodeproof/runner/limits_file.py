@@ -1,0 +1,100 @@
+"""Reads a site's limits. A mistake in them could pass a bad node, so each one is refused."""
+
+import difflib
+import json
+import math
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from nodeproof.checks import CHECKS
+from nodeproof.judge import every_kind
+from nodeproof.model.errors import UsageError
+from nodeproof.model.grades import Severity
+from nodeproof.model.limits import Limit, Limits
+
+MAX_BYTES = 2**20
+# As "user@node:~$ cat limits.toml", or a bare prompt after the output.
+_PROMPT = re.compile(
+    r"^(?:[^=\n#\"']*[$%>]|[^=\n#\"']*[^=\n#\"' ]#)(?: +(?:cat|less|more|type) .*| *)$", re.M
+)
+
+
+def _known(word: str, what: str, choices: Collection[str]) -> str:
+    if word not in choices:
+        near = difflib.get_close_matches(word, choices, 1)
+        raise ValueError(
+            f"unknown {what} {word!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+        )
+    return word
+
+
+def _table(value: object, keys: Collection[str]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("each limit must be a [[limit]] table")
+    return {_known(key.lower(), "key", keys): entry for key, entry in value.items()}
+
+
+def _flat(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A code that is written without quotes reads as a nested table."""
+    if not isinstance(value, dict):
+        yield prefix[:-1].lower(), str(value).lower()
+        return
+    for key, entry in value.items():
+        yield from _flat(entry, f"{prefix}{key}.")
+
+
+def _severities(value: object) -> dict[str, str]:
+    codes = {kind.code for kind in every_kind()}
+    return {
+        code if re.fullmatch(r"xid\.[0-9]+", code) else _known(code, "code", codes): _known(
+            grade, "severity", get_args(Severity)
+        )
+        for code, grade in _flat(value)
+    }
+
+
+def _limit(value: object) -> Limit:
+    table = _table(value, Limit.__struct_fields__)
+    table |= {
+        key: str(table[key]).lower() for key in ("check", "measurement", "severity") if key in table
+    }
+    _known(table.get("severity", "fail"), "severity", get_args(Severity))
+    limit = msgspec.convert(table, Limit, strict=False)
+    _known(limit.check, "check", CHECKS)
+    bounds = [bound for bound in (limit.min, limit.max) if bound is not None]
+    if not bounds or bounds != sorted(bounds) or not all(map(math.isfinite, bounds)):
+        raise ValueError(
+            f"the limit on {limit.measurement} needs a min, or a max that is not below it"
+        )
+    return limit
+
+
+def _parse(content: bytes) -> Limits:
+    if len(content) > MAX_BYTES:
+        raise ValueError("it is over 1 MiB")
+    text = "\n".join(content.decode(json.detect_encoding(content)).splitlines())
+    table = _table(tomllib.loads(_PROMPT.sub("", text)), Limits.__struct_fields__)
+    entries = table.pop("limit", [])
+    table["severity"] = _severities(table.get("severity", {}))
+    limits = msgspec.convert(table, Limits, strict=False)
+    limits.limit.extend(map(_limit, entries if isinstance(entries, list) else [entries]))
+    if limits == Limits():
+        raise ValueError("it sets no limit")
+    return limits
+
+
+def load_limits(path: str | os.PathLike[str] | None) -> Limits:
+    if path is None:
+        return Limits()
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return _parse(file.read(MAX_BYTES + 1))
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(f"--limits {os.fspath(path)!r}: {cause}") from None

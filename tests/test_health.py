@@ -1,0 +1,266 @@
+"""`nodeproof health`, limits files and `nodeproof report`, as a user meets them."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import nodeproof
+from commands import (
+    codes,
+    measured,
+    on_machine,
+    patched,
+    region_of,
+    report_of,
+    run,
+    start,
+    wait_for,
+)
+from fake_machine import AMD
+from nodeproof.judge import host_state
+from nodeproof.runner.limits_file import load_limits
+from nodeproof.system.host_state import read
+from test_recorded import RECORDED
+
+LIMITS = """gpus = 1
+[severity]
+"xid.94" = "info"
+"pcie.degraded" = "fail"
+[[limit]]
+check = "links"
+measurement = "bandwidth"
+device_name = "*H100*"
+params = { source = "host", engine = "copy" }
+min = 60
+"""
+XID = "[ 12.5] NVRM: Xid (PCI:0000:19:00): {}, pid=1, name=a\n"
+QUIET_LOG = "6,1,0,-;Linux version 6.8.0"
+
+
+def port(machine, adapter, state="4: ACTIVE", rate="400 Gb/sec (4X NDR)", board="MT_1", downed=0):
+    folder = f"/sys/class/infiniband/{adapter}"
+    files = {
+        "state": state,
+        "rate": rate,
+        "link_layer": "InfiniBand",
+        "counters/link_downed": downed,
+    }
+    machine.write(f"{folder}/board_id", board)
+    for name, text in files.items():
+        machine.write(f"{folder}/ports/1/{name}", text)
+
+
+def dimm(machine, corrected=0, uncorrected=0):
+    machine.write("/sys/devices/system/edac/mc/mc0/ce_count", corrected)
+    machine.write("/sys/devices/system/edac/mc/mc0/ue_count", uncorrected)
+
+
+def amd(machine, uncorrected):
+    if not (machine.root / "sys/bus/pci").exists():
+        machine.pci("0000:c1:00.0", vendor=AMD, kind=0x038000, driver="amdgpu")
+    machine.write(
+        "/sys/bus/pci/devices/0000:c1:00.0/ras/umc_err_count", f"ue: {uncorrected}\nce: 2"
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda m: None, None),
+        (lambda m: port(m, "mlx5_9", rate="200 Gb/sec (4X HDR)", board="MT_2"), None),
+        (lambda m: port(m, "mlx5_1", rate="100 Gb/sec (1X NDR)"), ("ib.port", "warn")),
+        (lambda m: port(m, "mlx5_9", state="2: INIT"), ("ib.port", "warn")),
+        (lambda m: port(m, "mlx5_1", state="1: DOWN"), ("ib.port", "warn")),
+        (lambda m: port(m, "mlx5_1", downed=6), ("ib.port", "warn")),
+        (lambda m: dimm(m, corrected=4), ("host.ecc", "warn")),
+        (lambda m: dimm(m, corrected=3, uncorrected=1), ("host.ecc", "fail")),
+        (
+            lambda m: (m.root / "sys/bus/pci/devices/0000:c1:00.0/config").write_bytes(
+                b"\xff" * 64
+            ),
+            ("gpu.lost", "fail"),
+        ),
+        (lambda m: amd(m, uncorrected=1), ("amdgpu.ras", "fail")),
+    ],
+)
+def test_the_hosts_signals(machine, change, expected):
+    port(machine, "mlx5_0", downed=5), port(machine, "mlx5_1"), port(machine, "mlx5_2", "1: DOWN")
+    dimm(machine, corrected=3), amd(machine, uncorrected=0)
+    before = read()
+    change(machine)
+    found = {
+        (f.code, f.severity) for _, f in host_state.findings(before, read()) if f.severity != "info"
+    }
+    assert found == {expected} - {None}
+
+
+def test_health_says_what_it_could_not_read_and_counts_ports(tmp_path, machine):
+    port(machine, "mlx5_0")
+    environment = {**on_machine(tmp_path, machine), "PATH": ""}
+    done = run("health", "--device", "host", env=environment)
+    assert (
+        done.returncode == 0
+        and "Not read: host ECC" in done.stdout
+        and "--kernel-log" in done.stdout
+    )
+    (tmp_path / "site.toml").write_text("ib_ports = 2")
+    code, report = report_of(
+        "health", "--device", "host", "--limits", tmp_path / "site.toml", env=environment
+    )
+    assert (code, codes(report)) == (1, {"ib.count"})
+
+
+def test_a_fault_on_a_gpu_that_is_not_ours_is_only_noted(tmp_path, machine):
+    machine.nvidia_gpu("0000:19:00.0", 0, granted=False)
+    machine.write("/dev/kmsg", f"{QUIET_LOG}\n4,2,9,-;NVRM: Xid (PCI:0000:19:00): 79, off the bus")
+    done = run("health", "--device", "host", env=on_machine(tmp_path, machine))
+    assert done.returncode == 0 and "this run is not about" in done.stdout
+
+
+def test_check_reports_a_bit_that_ecc_corrected_during_its_memory_test(tmp_path, machine):
+    size = (24 << 20) + 5 * 4096
+    dimm(machine), machine.write("/dev/kmsg", QUIET_LOG)
+    machine.memory(total=1 << 30, available=(256 << 20) + size)
+    flags = ("--level", "burn-in", "--duration", 3, "--only", "health,memtest", "--device", "host")
+    process = start("check", *flags, "--json", "-", env=on_machine(tmp_path, machine))
+    wait_for(lambda: region_of(process, size))
+    dimm(machine, corrected=1)
+    report = json.loads(process.communicate(timeout=60)[0])
+    assert (report["verdict"], codes(report)) == ("warn", {"host.ecc"})
+
+
+def test_a_reader_that_hangs_is_incomplete(tmp_path):
+    hang = "import time, nodeproof.system.host_state as state; state.read = lambda: time.sleep(99)"
+    code, report = report_of(
+        "health", "--device", "host", "--timeout", 2, env=patched(tmp_path, hang)
+    )
+    assert (code, codes(report)) == (3, {"worker.stalled"})
+
+
+@pytest.mark.parametrize(("xid", "line"), [(13, "pass"), (48, "fail xid.hardware 0000:19:00.0")])
+def test_a_file_is_judged_and_this_machine_is_not(tmp_path, xid, line):
+    (tmp_path / "dmesg").write_text(XID.format(xid))
+    no_workers = patched(tmp_path, "import subprocess; subprocess.Popen.__init__ = None")
+    done = run("health", "--kernel-log", tmp_path / "dmesg", "--quiet", env=no_workers)
+    assert (done.stdout, done.returncode) == (f"{line}\n", +(xid == 48))
+
+
+@pytest.mark.parametrize(
+    "flag", ["health --smi", "health --kernel-log", "health --limits", "report"]
+)
+@pytest.mark.parametrize("content", [None, "", "Dear all,\nthe cluster is down.\n"])
+def test_a_missing_empty_or_unrelated_file_is_refused_by_name(tmp_path, flag, content):
+    if content is not None:
+        (tmp_path / "odd").write_text(content)
+    done = run(*flag.split(), "odd", cwd=tmp_path)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (
+        2,
+        "",
+        1,
+    ) and "odd" in done.stderr
+
+
+def test_a_file_that_is_read_is_never_overwritten(tmp_path):
+    (tmp_path / "dmesg").write_text(XID.format(13))
+    done = run("health", "--kernel-log", "dmesg", "--json", "./dmesg", cwd=tmp_path)
+    assert done.returncode == 2 and (tmp_path / "dmesg").read_text() == XID.format(13)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LIMITS.replace("\n", "\r\n").encode("utf-8-sig"),
+        LIMITS.encode("utf-16"),
+        f"me@node17:~$ cat site.toml\n{LIMITS}\nme@node17:~$ ".encode(),
+        f"[root@node17 ~]# cat site.toml\n# Our H100s, at 90%\n\n{LIMITS}[root@node17 ~]#".encode(),
+        LIMITS.replace("gpus", "GPUs")
+        .replace('"links"', '"Links"')
+        .replace('"fail"', '"FAIL"')
+        .encode(),
+        LIMITS.replace('"pcie.degraded"', "pcie.degraded").replace("60", '"60"').encode(),
+    ],
+)
+def test_limits_read_alike_however_they_were_saved(tmp_path, saved):
+    (tmp_path / "clean").write_text(LIMITS), (tmp_path / "saved").write_bytes(saved)
+    clean = load_limits(tmp_path / "clean")
+    assert load_limits(tmp_path / "saved") == clean and clean.limit[0].min == 60
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("gpus", "gpu", "key 'gpu'; did you mean 'gpus'"),
+        ("min", "minimum", "key 'minimum'"),
+        ("pcie.degraded", "pcie.degrade", "code 'pcie.degrade'"),
+        ('"links"', '"link"', "check 'link'"),
+        ('"info"', '"note"', "severity 'note'"),
+        ("min = 60", "", "needs a min"),
+        ("min = 60", "min = nan", "needs a min"),
+        ("gpus = 1", "gpus = 'all'", "gpus"),
+        ("[[limit]]", "[[limit]", "line 5"),
+    ],
+)
+def test_a_mistake_in_the_limits_is_named(tmp_path, old, new, cause):
+    (tmp_path / "site.toml").write_text(LIMITS.replace(old, new))
+    with pytest.raises(nodeproof.UsageError, match=re.escape(cause)):
+        load_limits(tmp_path / "site.toml")
+
+
+def test_a_stored_report_is_judged_again_under_new_limits(tmp_path):
+    limits, again = tmp_path / "site.toml", tmp_path / "again.json"
+    assert run("report", RECORDED).stdout.startswith("PASS: node17")
+    limits.write_text(LIMITS)
+    done = run("report", RECORDED, "--limits", limits, "--json", again)
+    assert done.returncode == 1 and "below the limit of 60" in done.stdout
+    assert nodeproof.report(again).verdict == "fail"
+    limits.write_text(LIMITS.replace("H100", "A100"))
+    judged = nodeproof.report(again, limits=limits)
+    assert (judged.verdict, judged.results[-1].findings[0].code) == ("warn", "limit.unused")
+    assert nodeproof.report(again, limits=limits, strict=True).verdict == "fail"
+
+
+def test_the_manuals_limits_pass_one_sound_card_but_for_their_counts(tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "health.md").read_text()
+    (tmp_path / "site.toml").write_text(page.split("```toml")[1].split("```")[0])
+    _, report = report_of("report", RECORDED, "--limits", tmp_path / "site.toml")
+    assert codes(report) == {"gpu.count", "ib.count"}
+
+
+@pytest.mark.parametrize(("slow_runs", "code"), [(0, 0), (1, 0), (2, 1)])
+def test_a_slow_figure_is_measured_again_before_it_counts(tmp_path, slow_runs, code):
+    tally = tmp_path / "runs"
+    slowly = f"""
+        import pathlib, nodeproof.checks.memtest.job as job, nodeproof.devices.host as host
+        run, tally = job.run, pathlib.Path({str(tally)!r})
+        def counted(*arguments):
+            with tally.open("a") as file:
+                file.write("x")
+            if len(tally.read_text()) <= {slow_runs}:
+                host.HostQueue.seconds_between = lambda self, marks: [100.0]
+            run(*arguments)
+        job.run = counted
+    """
+    (tmp_path / "site.toml").write_text(
+        '[[limit]]\ncheck="memtest"\nmeasurement="bandwidth"\nmin=0.001'
+    )
+    flags = ("--device", "host", "--size", "1MiB", "--tests", 2, "--limits", tmp_path / "site.toml")
+    exit_code, report = report_of("memtest", *flags, env=patched(tmp_path, slowly))
+    (result,) = report["results"]
+    assert (exit_code, result["repeated"], len(tally.read_text())) == (
+        code,
+        slow_runs > 0,
+        1 + (slow_runs > 0),
+    )
+    assert (measured(result, "bandwidth")[0]["value"] < 0.001) == bool(code)
+
+
+@pytest.mark.gpu
+def test_a_real_card_is_read():
+    report = nodeproof.health(device="cuda")
+    if not report.devices:
+        pytest.skip("there is no cuda:0")
+    state = report.health.gpus[0].gpus[0]
+    assert report.verdict == "pass" and state.uuid == report.devices[0].uuid
+    assert state.memory_peak_gb_s > 100 and state.temperature_c > 0
