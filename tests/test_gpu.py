@@ -15,7 +15,7 @@ def gpu():
 
 def test_quick_covers_the_card_and_reads_its_counters(gpu):
     code, report = report_of("check", "--level", "quick", "--device", "cuda:0")
-    result = report["results"][0]
+    result = next(result for result in report["results"] if result["check"] == "memtest")
     assert (code, result["status"]) == (0, "pass")
     assert measured(result, "bytes_tested")[0]["value"] >= 0.98 * result["evidence"]["free_bytes"]
     assert [(r["source"], r["when"]) for r in report["readings"]] == [

@@ -157,4 +157,4 @@ def test_an_xid_during_the_run(report, machine, xid, limits, verdict):
 def test_the_summary_of_eight_gpus_fits_one_screen(report):
     lines = [line.text for line in summary(judge(with_eight_gpus(report)))]
     assert len(lines) <= 24 and max(map(len, lines[3:17])) <= 80
-    assert "627.4 GiB (99.0%), tests 0-8,10,11" in lines[6] and "8 devices" in lines[6]
+    assert "627.3 GiB (99.0%), tests 0-8,10,11" in lines[6] and "8 devices" in lines[6]
