@@ -93,8 +93,14 @@ def host():
     for dtype in DTYPES:
         # Beyond the naive kernel's limit, which would only add to the wait.
         values = np.ones(2**26 + 1, dtype)
-        peer = values.nbytes / statistics.median(timeit.repeat(values.sum, number=1)) / 1e9
-        rate = figures(host_survey.survey()[0], len(values), dtype)["tuned", "bandwidth"]
+        turns = [
+            (
+                figures(host_survey.survey()[0], len(values), dtype)["tuned", "bandwidth"],
+                values.nbytes / statistics.median(timeit.repeat(values.sum, number=1)) / 1e9,
+            )
+            for _ in range(5)
+        ]
+        rate, peer = map(max, zip(*turns, strict=True))
         what = f"2^26 {dtype}, one core: {rate:.1f} GB/s, of numpy's {peer:.1f}"
         table.row(what, 100 * rate / peer, "%", least=100)
     table.finish()
