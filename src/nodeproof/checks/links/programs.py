@@ -18,7 +18,9 @@ def _program(name: str, buffers: str, numbers: str) -> Program:
     return Program((name,), partial(source, f"{name}.c"), llvm)
 
 
-COPY = replace(_program("copy", "target source", "first count"), items_per_thread=4, items_per_call=2**14)
+COPY = replace(
+    _program("copy", "target source", "first count"), items_per_thread=4, items_per_call=2**14
+)
 CHASE = replace(_program("chase", "lines sum", "mask steps"), threads=1)
 
 

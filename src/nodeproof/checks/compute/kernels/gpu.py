@@ -35,7 +35,12 @@ SHAPES: dict[tuple[int, Precision], list[Shape]] = {
     (2, "float"): [Shape(128, 3)],
     (3, "double"): [Shape(256, 3, 8, 3), Shape(128, 6, 4, 3), Shape(64, 6, 2, 3)],
     (3, "float"): [Shape(256, 4, 8, 3), Shape(128, 6, 4, 3)],
-    (4, "double"): [Shape(128, 2, 2, 4), Shape(128, 4, 1, 4), Shape(64, 4, 1, 3), Shape(64, 4, 1, 2)],
+    (4, "double"): [
+        Shape(128, 2, 2, 4),
+        Shape(128, 4, 1, 4),
+        Shape(64, 4, 1, 3),
+        Shape(64, 4, 1, 2),
+    ],
     (4, "float"): [Shape(256, 2, 4, 4), Shape(128, 4, 2, 4), Shape(64, 4, 1, 4)],
     (5, "double"): [
         Shape(384, 1, 1, 3),
