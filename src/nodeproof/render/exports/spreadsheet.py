@@ -1,0 +1,33 @@
+"""CSV: a row for each measurement, in fixed columns."""
+
+import csv
+import io
+
+from nodeproof.model.report import Report
+from nodeproof.render.exports import common
+
+_COLUMNS = (
+    *("host", "started", "verdict", "check", "device", "cycle", "status"),
+    *("measurement", "value", "unit", "spread", "params"),
+)
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a text that begins like a formula."""
+    if not isinstance(value, str):
+        return value
+    is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" * is_formula + common.as_text(value)
+
+
+def spreadsheet(report: Report) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_COLUMNS)
+    run = (report.host.name, report.started, report.verdict)
+    for result in report.results:
+        where = (result.check, result.device, result.cycle, result.status)
+        for one in result.measurements:
+            figure = (one.name, one.value, one.unit, one.spread, common.in_words(one.params))
+            writer.writerow(map(_cell, (*run, *where, *figure)))
+    return text.getvalue()
