@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nodeproof.checks.burn import request as burn_request
@@ -10,9 +11,13 @@ from nodeproof.checks.compute import request as compute_request
 from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.checks.reduce import request as reduce_request
-from nodeproof.model.files import load_report
+from nodeproof.model.errors import UsageError
+from nodeproof.model.files import load_report, write_atomically
+from nodeproof.model.fleet import FleetReport
 from nodeproof.model.report import Report
 from nodeproof.runner import commands
+from nodeproof.runner import fleet as fleets
+from nodeproof.runner.limits_file import load_limits
 from nodeproof.runner.options import Options
 
 if TYPE_CHECKING:
@@ -209,6 +214,28 @@ def health(
 def report(path: File, *, strict: bool = False, limits: File | None = None) -> Report:
     """Judges a stored report again, as `nodeproof report` does."""
     return commands.report(Options.parse("host", None, 60, strict, limits), os.fspath(path))
+
+
+def fleet(
+    *paths: File | Iterable[File],
+    expect: Names | None = None,
+    write_limits: File | None = None,
+    strict: bool = False,
+    limits: File | None = None,
+) -> FleetReport:
+    """Compares the reports in these files and folders, as `nodeproof fleet` does."""
+    lists = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
+    files = fleets.find_reports(path for one in lists for path in one)
+    gathered = fleets.gather(files, expect, load_limits(limits), strict)
+    judged = gathered.judge()
+    if write_limits is not None:
+        try:
+            write_atomically(Path(write_limits), fleets.limits_file(gathered))
+        except OSError as error:
+            raise UsageError(
+                f"cannot write {os.fspath(write_limits)!r}: {error.strerror}"
+            ) from None
+    return judged
 
 
 def selftest(

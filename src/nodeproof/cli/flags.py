@@ -22,6 +22,9 @@ Json = Annotated[
     str | None,
     option("--json", "FILE", "Write JSON here; - is stdout, {host} becomes the host's name."),
 ]
+Html = Annotated[
+    str | None, option("--html", "FILE", "Write one self-contained page here, as for --json.")
+]
 Seed = Annotated[str | None, option("--seed", "N", "Repeat the data of the run with this seed.")]
 Timeout = Annotated[
     str, option("--timeout", "DURATION", "The longest a worker may make no progress. Default: 60s.")

@@ -48,6 +48,7 @@ def check(
     ] = None,
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -67,7 +68,9 @@ def check(
         # A node that dies in hour three should leave evidence.
         json = "nodeproof-burn-in-{host}.json"
     run = partial(commands.check, level=level, only=only, skip=skip, duration=duration)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+    return run_and_report(
+        run, Options.parse(device, seed, timeout, strict, limits), json, html, quiet
+    )
 
 
 @app.command()
@@ -106,6 +109,7 @@ def memtest(
     ] = None,
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -129,7 +133,9 @@ def memtest(
         inject=inject,
     )
     run = partial(commands.memtest, plan=plan)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+    return run_and_report(
+        run, Options.parse(device, seed, timeout, strict, limits), json, html, quiet
+    )
 
 
 @app.command()
@@ -149,6 +155,7 @@ def links(
     ] = False,
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -163,7 +170,9 @@ def links(
 
     plan = parse_plan(size=size, copies=copies, samples=samples, sweep=sweep, timeline=timeline)
     run = partial(commands.links, plan=plan)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+    return run_and_report(
+        run, Options.parse(device, seed, timeout, strict, limits), json, html, quiet
+    )
 
 
 @app.command()
@@ -188,6 +197,7 @@ def comm(
     ] = None,
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -205,7 +215,7 @@ def comm(
         partial(commands.comm, plan=plan),
         Options.parse(device, seed, timeout, strict, limits),
     )
-    return run_and_report(run, options, json, quiet, as_rank=plan.ranks is None)
+    return run_and_report(run, options, json, html, quiet, as_rank=plan.ranks is None)
 
 
 @app.command()
@@ -230,6 +240,7 @@ def compute(
     ] = False,
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -251,7 +262,9 @@ def compute(
         reference=reference,
     )
     run = partial(commands.compute, plan=plan)
-    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+    return run_and_report(
+        run, Options.parse(device, seed, timeout, strict, limits), json, html, quiet
+    )
 
 
 @app.command()
@@ -266,6 +279,7 @@ def reduce(
     memory: Annotated[str, option("--memory", "KIND", "device (default) or managed.")] = "device",
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -281,7 +295,9 @@ def reduce(
     run = partial(
         commands.reduce, plan=parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
     )
-    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+    return run_and_report(
+        run, Options.parse(device, seed, timeout, strict, limits), json, html, quiet
+    )
 
 
 @app.command()
@@ -300,6 +316,7 @@ def burn(
     data: Annotated[str, option("--data", "KIND", "exact, random or both (default).")] = "both",
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -313,7 +330,9 @@ def burn(
     from nodeproof.runner.options import Options
 
     run = partial(commands.burn, plan=parse_plan(duration=duration, precision=precision, data=data))
-    return run_and_report(run, Options.parse(device, seed, timeout, strict, limits), json, quiet)
+    return run_and_report(
+        run, Options.parse(device, seed, timeout, strict, limits), json, html, quiet
+    )
 
 
 @app.command()
@@ -328,6 +347,7 @@ def health(
     ] = None,
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
@@ -340,13 +360,17 @@ def health(
 
     run = partial(commands.health, smi=smi, kernel_log=kernel_log)
     options = Options.parse(device, None, timeout, strict, limits)
-    return run_and_report(run, options, json, quiet, reads=(smi, kernel_log))
+    return run_and_report(run, options, json, html, quiet, reads=(smi, kernel_log))
 
 
 @app.command()
 def report(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A report that --json wrote.")],
+    form: Annotated[
+        str, option("--format", "NAME", "text (default), junit, prometheus or csv, on stdout.")
+    ] = "text",
     json: flags.Json = None,
+    html: flags.Html = None,
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
     limits: flags.Limits = None,
@@ -357,13 +381,48 @@ def report(
     from nodeproof.runner.options import Options
 
     options = Options.parse("host", None, 60, strict, limits)
-    return run_and_report(partial(commands.report, path=file), options, json, quiet, reads=(file,))
+    run = partial(commands.report, path=file)
+    return run_and_report(run, options, json, html, quiet, reads=(file,), form=form)
+
+
+@app.command()
+def fleet(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Reports, or folders of *.json reports.")
+    ],
+    expect: Annotated[
+        list[str] | None,
+        option("--expect", "HOSTS", "Nodes that must have reported, as 'node[001-128]'."),
+    ] = None,
+    write_limits: Annotated[
+        str | None, option("--write-limits", "FILE", "Write limits that the healthy nodes meet.")
+    ] = None,
+    json: flags.Json = None,
+    html: flags.Html = None,
+    quiet: Annotated[bool, option("--quiet", None, "Print one line: verdict, bad nodes.")] = False,
+    strict: flags.Strict = False,
+    limits: flags.Limits = None,
+) -> int:
+    """Name the nodes that failed, are slower than their peers, or differ from them."""
+    from nodeproof.cli.fleet import run_fleet
+
+    return run_fleet(
+        paths,
+        expect=expect,
+        write_limits=write_limits,
+        json=json,
+        html=html,
+        quiet=quiet,
+        strict=strict,
+        limits=limits,
+    )
 
 
 @app.command()
 def selftest(
     device: flags.Device = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     seed: flags.Seed = None,
     timeout: flags.Timeout = "60s",
     quiet: flags.Quiet = False,
@@ -373,7 +432,9 @@ def selftest(
     from nodeproof.runner import commands
     from nodeproof.runner.options import Options
 
-    return run_and_report(commands.selftest, Options.parse(device, seed, timeout), json, quiet)
+    return run_and_report(
+        commands.selftest, Options.parse(device, seed, timeout), json, html, quiet
+    )
 
 
 @app.command()

@@ -5,12 +5,14 @@ import os
 import platform
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import write_atomically
+from nodeproof.model.report import EXIT_CODES
+from nodeproof.render.text import printable
 
 
 @contextmanager
@@ -28,25 +30,25 @@ def writing_to_stdout() -> Iterator[None]:
 
 class Destination:
     def __init__(self, text: str, flag: str) -> None:
-        self._label = f"{flag} {text!r}"
+        self.label = f"{flag} {text!r}"
         self.is_stdout = text in ("-", "/dev/stdout")
         self.is_plain_file = False
         if self.is_stdout:
             return
         host = platform.node().replace("/", "_")
-        self._path = Path(os.path.expanduser(text.replace("{host}", host)))  # noqa: PTH111
+        self.path = Path(os.path.expanduser(text.replace("{host}", host)))  # noqa: PTH111
         with self._explained():
-            if not text or text.endswith("/") or self._path.is_dir():
-                raise UsageError(f"{self._label} must name a file, not a folder")
-            if self._path.exists() and not os.access(self._path, os.W_OK):
+            if not text or text.endswith("/") or self.path.is_dir():
+                raise UsageError(f"{self.label} must name a file, not a folder")
+            if self.path.exists() and not os.access(self.path, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
             # A pipe or a device must be written to, never replaced.
-            self.is_plain_file = self._path.is_file() or not self._path.exists()
+            self.is_plain_file = self.path.is_file() or not self.path.exists()
             if self.is_plain_file:
-                self._path = self._path.resolve()
+                self.path = self.path.resolve()
                 if "{host}" in text:
-                    self._path.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryFile(dir=self._path.parent, buffering=0) as trial:
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryFile(dir=self.path.parent, buffering=0) as trial:
                     trial.write(b"\n")
 
     @contextmanager
@@ -54,9 +56,9 @@ class Destination:
         try:
             yield
         except OSError as error:
-            missing = isinstance(error, FileNotFoundError) and not self._path.parent.exists()
+            missing = isinstance(error, FileNotFoundError) and not self.path.parent.exists()
             cause = "its folder does not exist" if missing else error.strerror
-            raise UsageError(f"{self._label} cannot be written: {cause}") from None
+            raise UsageError(f"{self.label} cannot be written: {cause}") from None
 
     def write(self, content: bytes) -> None:
         if self.is_stdout:
@@ -65,6 +67,33 @@ class Destination:
             return
         with self._explained():
             if self.is_plain_file:
-                write_atomically(self._path, content)
+                write_atomically(self.path, content)
             else:
-                self._path.write_bytes(content)
+                self.path.write_bytes(content)
+
+
+def destination(text: str | None, flag: str) -> Destination | None:
+    return None if text is None else Destination(text, flag)
+
+
+def deliver(outputs: Iterable[Callable[[], None]], exit_code: int) -> int:
+    """If one output fails the others still have the result, and a fault is never hidden."""
+    for output in outputs:
+        try:
+            output()
+        except UsageError as error:
+            print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
+            exit_code = exit_code if exit_code == EXIT_CODES["fail"] else 2
+    return exit_code
+
+
+def refuse_clashes(outputs: dict[str, Destination | None], reads: Iterable[str]) -> None:
+    """No output, by its flag, may replace a file that is being read, or another output."""
+    chosen = {flag: one for flag, one in outputs.items() if one}
+    taken = {os.path.realpath(name): "the file that is being read" for name in reads if chosen}
+    for flag, one in chosen.items():
+        if one.is_stdout or one.is_plain_file:
+            place = "-" if one.is_stdout else str(one.path)
+            if place in taken:
+                raise UsageError(f"{one.label} would overwrite {taken[place]}")
+            taken[place] = f"the output of {flag}"

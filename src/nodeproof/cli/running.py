@@ -1,24 +1,32 @@
 """What the commands do around a run: signals, progress, output and the exit code."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
-from nodeproof.cli.output import Destination, writing_to_stdout
+from nodeproof.cli.output import (
+    Destination,
+    deliver,
+    destination,
+    refuse_clashes,
+    writing_to_stdout,
+)
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import to_json
 from nodeproof.model.report import EXIT_CODES, Report
 from nodeproof.model.trouble import Trouble
 from nodeproof.render.inventory import inventory_lines
 from nodeproof.render.summary import one_line, summary
-from nodeproof.render.text import printable, show
+from nodeproof.render.text import show
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import inventory
 from nodeproof.system import launchers
+
+_FORMATS = ("text", "junit", "prometheus", "csv")
 
 
 def stop_on_signals(stop: Stop) -> None:
@@ -35,42 +43,62 @@ def stop_on_signals(stop: Stop) -> None:
 
 
 class _Outputs:
-    def __init__(self, json: str | None, quiet: bool) -> None:
-        self._destination = None if json is None else Destination(json, "--json")
+    def __init__(
+        self,
+        json: str | None,
+        html: str | None,
+        quiet: bool,
+        form: str = "text",
+        reads: Sequence[str] = (),
+    ) -> None:
+        self._form = form.strip().lower()
+        if self._form not in _FORMATS:
+            raise UsageError(f"--format {form!r} is not one of {', '.join(_FORMATS)}")
+        if quiet and self._form != "text":
+            raise UsageError(f"--quiet and --format {self._form} both want stdout; choose one")
+        self._json, self._html = destination(json, "--json"), destination(html, "--html")
+        self._export = None if self._form == "text" else Destination("-", "--format")
+        refuse_clashes(
+            {"--format": self._export, "--json": self._json, "--html": self._html}, reads
+        )
         self._quiet = quiet
         self.progress = ExitStack()
         self._exit_code: int | None = None
 
     def checkpoint(self, report: Report) -> None:
-        if self._destination and self._destination.is_plain_file:
+        if self._json and self._json.is_plain_file:
             with suppress(UsageError):  # The final write will say what is wrong.
-                self._destination.write(to_json(report))
+                self._json.write(to_json(report))
 
     def _save(self, report: Report) -> None:
-        if self._destination:
-            self._destination.write(to_json(report))
+        if self._json:
+            self._json.write(to_json(report))
+
+    def _draw(self, report: Report) -> None:
+        if self._html:
+            from nodeproof.render.html import node_page
+
+            self._html.write(node_page(report).encode(errors="backslashreplace"))
 
     def _tell(self, report: Report) -> None:
-        if self._destination and self._destination.is_stdout:
-            return
-        with writing_to_stdout():
-            if self._quiet:
-                print(one_line(report))
-            else:
-                show(summary(report), sys.stdout)
+        if self._export:
+            from nodeproof.render.exports import FORMATS
+
+            self._export.write(FORMATS[self._form](report).encode(errors="backslashreplace"))
+        elif not any(one and one.is_stdout for one in (self._json, self._html)):
+            with writing_to_stdout():
+                if self._quiet:
+                    print(one_line(report))
+                else:
+                    show(summary(report), sys.stdout)
 
     def publish(self, report: Report) -> int:
         """Only the first call prints. All give the exit code."""
         if self._exit_code is None:
             self.progress.close()
             self._exit_code = report.exit_code
-            # If one output fails the other still has the result, and a fault is never hidden.
-            for output in (self._save, self._tell):
-                try:
-                    output(report)
-                except UsageError as error:
-                    print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
-                    self._exit_code = report.exit_code if report.verdict == "fail" else 2
+            outputs = (partial(one, report) for one in (self._save, self._draw, self._tell))
+            self._exit_code = deliver(outputs, report.exit_code)
         return self._exit_code
 
 
@@ -78,20 +106,19 @@ def run_and_report(
     run: Callable[[Options], Report],
     options: Options,
     json: str | None,
+    html: str | None,
     quiet: bool,
     *,
     as_rank: bool = False,
     reads: Sequence[str | None] = (),
+    form: str = "text",
 ) -> int:
     """Of a launcher's ranks only the first has output. `reads` names the files to be judged."""
-    files = [os.path.realpath(name) for name in reads if name is not None]
-    if json is not None and os.path.realpath(json) in files and json != "-":
-        raise UsageError(f"--json {json!r} would overwrite the file that is being read")
-    if files:
+    if files := [name for name in reads if name is not None]:
         # With no worker to end in order, a signal may simply end the process.
-        return _Outputs(json, quiet).publish(run(options))
+        return _Outputs(json, html, quiet, form, files).publish(run(options))
     silent = as_rank and launchers.rank() > 0
-    outputs = _Outputs(None if silent else json, quiet)
+    outputs = _Outputs(None, None, quiet) if silent else _Outputs(json, html, quiet)
     options = replace(options, checkpoint=outputs.checkpoint, publish=outputs.publish)
     stop_on_signals(options.stop)
     with outputs.progress:
@@ -105,11 +132,11 @@ def run_and_report(
 
 
 def list_devices(options: Options, json: str | None) -> int:
-    destination = None if json is None else Destination(json, "--json")
+    output = destination(json, "--json")
     found = inventory(options)
-    if destination:
-        destination.write(to_json(found))
-    if not (destination and destination.is_stdout):
+    if output:
+        output.write(to_json(found))
+    if not (output and output.is_stdout):
         with writing_to_stdout():
             show(inventory_lines(found), sys.stdout)
     return EXIT_CODES["incomplete"] if any(entry.ours for entry in found.unusable) else 0

@@ -1,0 +1,197 @@
+"""Many nodes' reports, judged together."""
+
+import csv
+import json
+import os
+from collections import defaultdict
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nodeproof
+from commands import run
+from fleets import cpu_node, eight_gpu_node, gpu_node, pairs_report, small_node, write_fleet
+from nodeproof.model.fleet_hosts import compress, expand
+
+MISMATCH = {"code": "memory.mismatch", "severity": "fail", "message": "1 wrong word."}
+
+
+def named(fleet):
+    return {
+        node.name: (node.verdict, *sorted({one.code for one in node.findings}))
+        for node in fleet.nodes
+        if node.findings
+    }
+
+
+def save(folder, name, report, **fields):
+    (folder / f"{name}.json").write_text(json.dumps(report | fields))
+
+
+def failed(name="node17"):
+    report = gpu_node() | {"verdict": "fail"}
+    report["host"]["name"] = name
+    report["results"][2] |= {"status": "fail", "findings": [MISMATCH]}
+    return report
+
+
+def test_of_ten_thousand_the_slow_are_named_and_no_other(tmp_path):
+    slow = dict.fromkeys(range(7, 10_000, 500), 0.8)
+    fleet = nodeproof.fleet(write_fleet(tmp_path, small_node(), 10_000, slow))
+    assert named(fleet) == {f"node{n:03}": ("warn", "fleet.outlier") for n in slow}
+    group = fleet.groups[0]
+    assert {fleet.nodes[group.nodes[place]].name for place in group.outliers} == set(named(fleet))
+
+
+@pytest.mark.parametrize(
+    ("count", "speed", "verdict"),
+    [(2, 0.5, "pass"), (3, 0.87, "pass"), (3, 0.5, "warn"), (5, 0.8, "warn"), (5, 0.5, "fail")],
+)
+def test_small_fleets(tmp_path, count, speed, verdict):
+    fleet = nodeproof.fleet(write_fleet(tmp_path, gpu_node(), count, {1: speed}, noise=0.003))
+    assert (fleet.verdict, fleet.bad_nodes) == (verdict, "node001" * (verdict != "pass"))
+    assert [one.code for one in fleet.findings] == ["fleet.too_few"] * (count < 3)
+
+
+def test_a_busy_gpu_only_warns(tmp_path):
+    report = gpu_node()
+    report["results"] = [one for one in report["results"] if one["device"] != "host"]
+    report["health"]["gpus"][0]["gpus"][0]["compute_processes"] = 1
+    assert nodeproof.fleet(write_fleet(tmp_path, report, 6, {1: 0.5})).verdict == "warn"
+
+
+def test_mixed_hardware_is_compared_with_its_like(tmp_path):
+    older = json.loads(json.dumps(gpu_node()).replace("H100", "A100").replace("Xeon", "Old"))
+    write_fleet(tmp_path, gpu_node(), 8)
+    write_fleet(tmp_path, older, 5, dict.fromkeys(range(5), 0.5) | {5: 0.38}, prefix="old")
+    write_fleet(tmp_path, cpu_node(), 1, prefix="cpu")
+    assert named(nodeproof.fleet(tmp_path)) == {"old005": ("warn", "fleet.outlier")}
+
+
+def test_a_part_fewer_or_another_version(tmp_path):
+    write_fleet(tmp_path, eight_gpu_node(), 4)
+    for number, change in enumerate(({"memory_bytes": 120 * 2**30}, {"kernel": "5.4"}), 5):
+        report = eight_gpu_node()
+        report["host"] |= change
+        write_fleet(tmp_path, report, 1, first=number)
+    write_fleet(tmp_path, eight_gpu_node() | {"gpu_count": 7}, 1, first=7)
+    assert named(nodeproof.fleet(tmp_path)) == {
+        "node005": ("warn", "fleet.differs"),
+        "node006": ("pass", "fleet.version"),
+        "node007": ("warn", "fleet.differs"),
+    }
+    assert nodeproof.fleet(tmp_path, strict=True).host_lists == {"fail": "node[005,007]"}
+
+
+@pytest.mark.parametrize(
+    ("level", "verdict"), [("quick", "fail"), ("standard", "pass"), ("burn-in", "pass")]
+)
+def test_only_a_run_as_deep_clears_a_failure(tmp_path, level, verdict):
+    save(tmp_path, "b", failed(), started="2026-01-01T00:00:00+00:00")
+    save(tmp_path, "a", gpu_node(), level=level)
+    (node,) = nodeproof.fleet(tmp_path).nodes
+    assert node.verdict == verdict
+    cured = ["cuda:0: memtest fail -> pass (memory.mismatch)"]
+    assert node.changes == cured * (verdict == "pass")
+
+
+@pytest.mark.parametrize("later", ["small", "elsewhere", "unfinished"])
+def test_what_does_not_clear_a_failure(tmp_path, later):
+    save(tmp_path, "old", failed(), started="2026-01-01T00:00:00+00:00")
+    report = cpu_node() if later == "elsewhere" else gpu_node()
+    if later == "small":
+        report["level"], report["results"][2]["measurements"][0]["value"] = None, 2**20
+    if later == "unfinished":
+        report["results"][2]["status"] = "incomplete"
+    save(tmp_path, "new", report)
+    assert nodeproof.fleet(tmp_path).verdict == "fail"
+
+
+def test_tests_across_hosts_count_against_those_they_name(tmp_path):
+    rates = dict.fromkeys(combinations("abcdefgh", 2), 40.0)
+    rates |= {pair: 30.0 for pair in rates if "c" in pair} | {("e", "f"): 20.0}
+    wrong = {"code": "comm.mismatch", "severity": "fail", "message": "Wrong.", "hosts": ["h"]}
+    save(tmp_path, "pairs", pairs_report(rates, [wrong]))
+    assert named(nodeproof.fleet(tmp_path)) == {
+        "h": ("fail", "comm.mismatch"),
+        "c": ("warn", "fleet.outlier"),
+        "e": ("warn", "fleet.slow_pair"),
+        "f": ("warn", "fleet.slow_pair"),
+    }
+
+
+def test_a_fault_that_names_no_host_is_the_fleets(tmp_path):
+    lost = {"code": "comm.lost", "severity": "incomplete", "message": "Rank 1 died."}
+    save(tmp_path, "pairs", pairs_report({("a", "b"): 40.0}, [lost]))
+    fleet = nodeproof.fleet(tmp_path)
+    assert (fleet.verdict, fleet.findings[0].code) == ("incomplete", "comm.lost")
+
+
+@pytest.mark.peer_data
+def test_ten_real_nodes_raise_no_alarm(tmp_path):
+    folder = os.environ.get("NODEPROOF_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")
+    file = Path(folder, "field", "pairs-h100-10-nodes.csv")
+    if not file.exists():
+        pytest.skip(f"there is no {file}; set NODEPROOF_TEST_DATA")
+    tests = defaultdict(dict)
+    for row in csv.DictReader(file.read_text().splitlines()):
+        for column in ("avg_bus_bw_GBs", "peak_busbw_GBs"):
+            name = f"{row['test']}-{row['gpus_per_node']}-{column}"
+            tests[name][row["node_a"], row["node_b"]] = float(row[column])
+    for name, rates in tests.items():
+        save(tmp_path, name, pairs_report(rates, operation=name))
+    fleet = nodeproof.fleet(tmp_path)
+    assert (fleet.verdict, len(fleet.nodes), fleet.figures_compared) == ("pass", 10, 16)
+
+
+@pytest.mark.parametrize("content", [b"", b'{"format": 1, "verd', b"[1]", b"\xff", b"[" * 9999])
+def test_a_bad_file_is_named_and_the_rest_are_judged(tmp_path, content):
+    (write_fleet(tmp_path, gpu_node(), 5, {2: 0.8}) / "bad.json").write_bytes(content)
+    fleet = nodeproof.fleet(tmp_path)
+    assert (fleet.exit_code, fleet.bad_nodes) == (3, "node002")
+    assert named(fleet)[str(tmp_path / "bad.json")] == ("incomplete", "fleet.unreadable")
+
+
+def test_written_limits_pass_the_healthy_and_fail_the_slow(tmp_path):
+    report = json.loads(json.dumps(gpu_node()).replace("H100", r"H[1]\"\\\n\ud83d\ude00"))
+    folder, limits = write_fleet(tmp_path / "out", report, 8, {3: 0.8}), tmp_path / "limits.toml"
+    nodeproof.fleet(folder, write_limits=limits)
+    assert nodeproof.fleet(folder, limits=limits).host_lists == {"fail": "node003"}
+
+
+def test_the_command_with_hostile_names_and_absent_nodes(tmp_path):
+    write_fleet(tmp_path, gpu_node(), 5, {4: 0.8})
+    for number, name in enumerate(["=a\nBad nodes: x\x1b[2J", "[red]n[1-9]", "a,b", "$(id)", "-x"]):
+        save(tmp_path, f"odd{number}", failed(name))
+    arguments = ("fleet", tmp_path, "--expect", "node[001-008]", "--json", tmp_path / "all.json")
+    done = run(*arguments)
+    lines = done.stdout.splitlines()
+    assert (done.returncode, done.stderr, lines[-1]) == (1, "", "Bad nodes: node[004,006-008]")
+    assert r"FAIL =a\nBad nodes: x\x1b[2J" in lines and "FAIL [red]n[1-9]" in lines
+    # The first answer now lies among the reports.
+    assert run(*arguments, "--quiet").stdout == "fail node[004,006-008]\n"
+    assert len(json.loads((tmp_path / "all.json").read_text())["nodes"]) == 13
+
+
+def test_bad_usage(tmp_path):
+    for path in (tmp_path, tmp_path / "absent", ""):
+        with pytest.raises(nodeproof.UsageError):
+            nodeproof.fleet(path)
+    done = run("fleet", write_fleet(tmp_path, cpu_node(), 1), "--json", tmp_path / "node001.json")
+    assert done.returncode == 2 and "would overwrite" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["", "n[1-", "n[3-1]", "n[]", "n[1-999999999]", "a[0-999]b[0-999]"]
+)
+def test_bad_host_lists(text):
+    with pytest.raises(nodeproof.UsageError):
+        expand(text)
+
+
+@given(st.sets(st.from_regex(r"(n|r1n)[0-9]{0,3}", fullmatch=True), min_size=1))
+def test_host_lists_round_trip(names):
+    assert sorted(expand(compress(names))) == sorted(names)
