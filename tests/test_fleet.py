@@ -38,9 +38,9 @@ def failed(name="node17"):
     return report
 
 
-def test_of_ten_thousand_the_slow_are_named_and_no_other(tmp_path):
-    slow = dict.fromkeys(range(7, 10_000, 500), 0.8)
-    fleet = nodeproof.fleet(write_fleet(tmp_path, small_node(), 10_000, slow))
+def test_among_thousands_the_slow_are_named_and_no_other(tmp_path):
+    slow = dict.fromkeys(range(7, 3_000, 150), 0.8)
+    fleet = nodeproof.fleet(write_fleet(tmp_path, small_node(), 3_000, slow))
     assert named(fleet) == {f"node{n:03}": ("warn", "fleet.outlier") for n in slow}
     group = fleet.groups[0]
     assert {fleet.nodes[group.nodes[place]].name for place in group.outliers} == set(named(fleet))

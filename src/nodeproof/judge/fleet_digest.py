@@ -251,7 +251,7 @@ class Digester:
     def runs(self, report: Excerpt, file: str, modified: float) -> list[Run]:
         own: dict[tuple[str, str], list[Result]] = defaultdict(list)
         ranks: dict[tuple[str, str], int] = {}
-        shared = []
+        shared: list[tuple[str, Outcome]] = []
         for result in (one for one in report.results if one.status != "skipped"):
             company = _COMPANY.decode(result.evidence) if result.check == "comm" else None
             hosts: dict[object, str] = {r.rank: r.host for r in company.ranks} if company else {}

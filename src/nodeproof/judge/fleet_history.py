@@ -39,7 +39,7 @@ def _is_as_deep(run: Run, new: Outcome, earlier: Run, old: Outcome) -> bool:
     if not (old.figures or old.bytes_tested):
         # With nothing to measure the depth by, such as an Xid under load, the run must match.
         is_long = run.duration_s >= _NEARLY * earlier.duration_s - 2
-        return run.level > 1 or (not earlier.level and is_long)
+        return not earlier.level and (is_long or (old.status == "incomplete" and bool(new.figures)))
     is_soak = old.check in ("burn", "memtest")
     return (
         set(new.figures) >= set(old.figures)
@@ -54,7 +54,7 @@ def _successors(run: Run, earlier: Run, old: Outcome) -> list[Outcome]:
     same = [one for one in run.outcomes if (one.check, one.device) == (old.check, old.device)]
     if same or old.figures or old.bytes_tested or not (run.parts and earlier.parts):
         return same
-    # A lost GPU, a back end that would not open or a broken limit leaves no result once it is cured.
+    # Once cured, a lost GPU, a back end that would not open or a broken limit leaves no result.
     if len(run.parts.uuids) < len(earlier.parts.uuids):
         return []
     if old.check == "report" or (old.check == "limits" and run.has_limits):
@@ -93,7 +93,8 @@ def settle(name: str, runs: list[Run], figures: Sequence[Figure]) -> Node:
     node = Node(name)
     standing: list[tuple[Run, Outcome]] = []
     doubted: set[int] = set()
-    turns, drifts = [], []
+    turns: list[str] = []
+    drifts: list[str] = []
     for run in sorted(runs, key=lambda one: (one.order, one.file)):
         node.files += [run.file] * (run.file not in node.files)
         kept = []

@@ -47,7 +47,7 @@ def is_fleet_report(file: str) -> bool:
 def find_reports(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """Each file once, however many paths lead to it."""
     found: dict[str, str] = {}
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(one) for one in paths):
         try:
             os.stat(path)  # noqa: PTH116  (a Path would take "" for this folder)
         except OSError as error:
