@@ -1,0 +1,73 @@
+"""What a vendor asks first: which part it is, and what its own counters say."""
+
+from collections.abc import Iterator
+
+from nodeproof.model.gpu_state import GpuState
+from nodeproof.model.quantities import format_size
+from nodeproof.model.report import Report
+from nodeproof.render.html.page import Block, Table
+
+_COUNTERS = {
+    "ECC corrected": "ecc_corrected",
+    "ECC uncorrected": "ecc_uncorrected",
+    "Rows, corrected": "rows_correctable",
+    "Rows, uncorrected": "rows_uncorrectable",
+    "PCIe replays": "pcie_replays",
+    "NVLinks up": "nvlinks_up",
+}
+
+
+def _serials(report: Report) -> dict[str | None, str]:
+    """By UUID and by PCI address."""
+    serials: dict[str | None, str] = {r.source: r.serial for r in report.readings if r.serial}
+    for gpu in (gpu for snapshot in report.health.gpus for gpu in snapshot.gpus):
+        serials |= {key: gpu.serial for key in (gpu.uuid, gpu.address) if key and gpu.serial}
+    return serials
+
+
+def identity(report: Report, name: str) -> str:
+    """A device's name, with what finds it in the rack."""
+    for device in report.devices:
+        if device.name == name and device.is_gpu:
+            serials = _serials(report)
+            serial = serials.get(device.uuid) or serials.get(device.pci_address)
+            marks = ", ".join(filter(None, (serial and f"serial {serial}", device.pci_address)))
+            return f"{name} ({marks})" if marks else name
+    return name
+
+
+def _change(states: list[GpuState], field: str) -> str:
+    values = (getattr(state, field) for state in states)
+    return " → ".join(dict.fromkeys(f"{value:,}" for value in values if value is not None))
+
+
+def blocks(report: Report) -> Iterator[Block]:
+    serials = _serials(report)
+    rows: list[tuple[object, ...]] = [
+        (
+            *(one.name, one.model, format_size(one.total_bytes)),
+            *(serials.get(one.uuid) or serials.get(one.pci_address), one.uuid, one.pci_address),
+        )
+        for one in report.devices
+    ]
+    names = {key: one.name for one in report.devices for key in (one.uuid, one.pci_address) if key}
+    readings: dict[str, list[GpuState]] = {}
+    for gpu in (gpu for snapshot in report.health.gpus for gpu in snapshot.gpus):
+        name = names.get(gpu.uuid or "") or names.get(gpu.address) or gpu.address or gpu.uuid
+        readings.setdefault(name or "GPU", []).append(gpu)
+    # A GPU that cannot be opened is the likeliest to be sent back.
+    rows += [
+        (name, gpu.model, "", gpu.serial, gpu.uuid, gpu.address)
+        for name, (gpu, *_) in readings.items()
+        if name not in names.values()
+    ]
+    yield Table("", ("Device", "Model", "Memory", "Serial", "UUID", "PCI address"), rows)
+    counters = [
+        (name, states[0].vbios, *(_change(states, field) for field in _COUNTERS.values()))
+        for name, states in readings.items()
+    ]
+    yield Table("Counters, before → after where they moved", ("GPU", "VBIOS", *_COUNTERS), counters)
+    events = report.health.log.events if report.health.log else []
+    lines = [(e.kind, e.address, e.age.replace("_", " "), e.count, e.sample) for e in events]
+    headings = ("Event", "PCI address", "When", "Count", "Line")
+    yield Table("Kernel log", headings, lines, folded=len(lines) > 8)

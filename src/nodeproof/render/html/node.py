@@ -1,0 +1,102 @@
+"""A node's page: the verdict and what to do, then the evidence."""
+
+from collections.abc import Iterator
+
+from nodeproof.model.comm import CommEvidence
+from nodeproof.model.memtest import MemtestEvidence
+from nodeproof.model.quantities import format_duration, plural
+from nodeproof.model.report import Report, findings_worst_first
+from nodeproof.render.html import burn, comm, compute, devices, links, memory
+from nodeproof.render.html.page import (
+    Alert,
+    Block,
+    Section,
+    Table,
+    figure_text,
+    params_text,
+    render,
+)
+from nodeproof.render.html.results import evidence_of, place, shown
+from nodeproof.render.text import STATUSES
+
+_MEANINGS = {
+    "pass": "passed every test that ran",
+    "warn": "passed, with warnings",
+    "fail": "is not fit for work",
+    "incomplete": "could not be tested in full",
+}
+_MOST_FIGURES = 5000
+
+
+def _meaning(report: Report) -> str:
+    failed = [result.evidence for result in report.results if result.status == "fail"]
+    planted = failed and all(isinstance(e, MemtestEvidence) and e.only_planted for e in failed)
+    return _MEANINGS[report.verdict] + " (a rehearsal, with planted faults)" * bool(planted)
+
+
+def _facts(report: Report) -> Iterator[str]:
+    words = ("nodeproof", report.version, report.command, report.level, "strict" * report.strict)
+    yield " ".join(filter(None, words))
+    yield report.started
+    yield format_duration(report.duration_s) if report.started else ""
+    yield f"seed {report.seed}"
+    yield report.host.kernel and f"Linux {report.host.kernel}"
+    drivers = [snapshot.driver for snapshot in report.health.gpus if snapshot.driver]
+    yield from (f"driver {driver}" for driver in drivers[:1])
+
+
+def _alerts(report: Report) -> Iterator[Alert]:
+    """The same words about the same device, cycle after cycle, are said once."""
+    distinct = {
+        (result.device, finding.code, finding.message): finding
+        for result, finding in findings_worst_first(report)
+        if finding.severity != "info"
+    }
+    for (device, *_), finding in distinct.items():
+        yield Alert(finding, f"on {devices.identity(report, device)}")
+
+
+def _checks(report: Report) -> Iterator[Block]:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for result in sorted(shown(report), key=lambda one: STATUSES.index(one.status)):
+        groups.setdefault((result.check, result.status), []).append(result.device)
+    rows = [(*key, ", ".join(names)) for key, names in groups.items()]
+    yield Table("", ("Check", "Status", "On"), rows)
+    notes: dict[tuple[str, str], dict[str, None]] = {}
+    for result, one in findings_worst_first(report):
+        if one.severity == "info":
+            notes.setdefault((one.code, f"{one.message} {one.action}"), {})[result.device] = None
+    rows = [(code, ", ".join(names), text) for (code, text), names in notes.items()]
+    yield Table("Not covered, and other notes", ("Code", "On", "Note"), rows)
+
+
+def _figures(report: Report) -> Iterator[Block]:
+    rows = [
+        (
+            *(result.check, place(result), one.name, params_text(one.params)),
+            f"{figure_text(one.value)} {one.unit}".removesuffix(" count"),
+            None if one.spread is None else f"{one.spread:.1%}",
+        )
+        for result in shown(report)
+        for one in result.measurements
+    ]
+    headings = ("Check", "Device", "Figure", "Of", "Value", "Spread")
+    yield Table("Every figure", headings, rows[:_MOST_FIGURES], folded=True)
+    if rest := rows[_MOST_FIGURES:]:
+        yield f"The JSON report has {plural(len(rest), 'more figure')}."
+
+
+def node_page(report: Report) -> str:
+    hosts = max((evidence.hosts for _, evidence in evidence_of(report, CommEvidence)), default=1)
+    subject = f"This group of {hosts:,} hosts" if hosts > 1 else report.host.name
+    sections = (
+        Section("What to do", _alerts(report)),
+        Section("Devices", devices.blocks(report)),
+        Section("Memory", memory.blocks(report)),
+        Section("Links", links.blocks(report)),
+        Section("Communication", comm.blocks(report)),
+        Section("Throughput", compute.blocks(report)),
+        Section("Burn", burn.blocks(report)),
+        Section("Coverage", (*_checks(report), *_figures(report))),
+    )
+    return render(report.verdict, subject, _meaning(report), _facts(report), sections)

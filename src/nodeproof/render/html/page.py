@@ -1,0 +1,95 @@
+"""The blocks that a page is made of, and the one template that lays them out."""
+
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from nodeproof.model.quantities import format_rate
+from nodeproof.model.report import Finding, Params
+from nodeproof.render.text import printable
+
+
+class Table(NamedTuple):
+    """A column headed `Status` is coloured, and one that is empty throughout is left out."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    folded: bool = False
+
+    def filled_columns(self) -> list[int]:
+        columns = range(len(self.headings))
+        return [at for at in columns if any(row[at] not in (None, "") for row in self.rows)]
+
+
+class Chart(NamedTuple):
+    title: str
+    # Plotly's `data` and `layout`.
+    figure: dict[str, Any]
+    note: str = ""
+    wide: bool = False
+
+
+class Alert(NamedTuple):
+    finding: Finding
+    where: str
+
+
+Block = Table | Chart | Alert | str
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Iterable[Block]
+
+
+def figure_text(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return format_rate(value) if 0.1 <= abs(value) < 1e5 else f"{value:.3g}"
+
+
+def params_text(params: Params) -> str:
+    return ", ".join(f"{name} {value}" for name, value in params.items())
+
+
+def _shown(value: object) -> object:
+    """Markup, which only the template can make, passes as it is."""
+    if hasattr(value, "__html__"):
+        return value
+    return "" if value is None else printable(str(value))
+
+
+def render(
+    verdict: str, subject: str, meaning: str, facts: Iterable[str], sections: Iterable[Section]
+) -> str:
+    # Both are slow to import, and most runs write no page.
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from plotly.offline import get_plotlyjs
+
+    environment = Environment(
+        loader=PackageLoader("nodeproof.render.html", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    filled = [
+        Section(title, kept)
+        for title, blocks in sections
+        if (kept := [block for block in blocks if not isinstance(block, Table) or block.rows])
+    ]
+    has_charts = any(isinstance(block, Chart) for _, blocks in filled for block in blocks)
+    assets = files("nodeproof.render.html")
+    return environment.get_template("page.html").render(
+        verdict=verdict,
+        subject=subject,
+        meaning=meaning,
+        facts=[fact for fact in facts if fact],
+        sections=filled,
+        style=(assets / "page.css").read_text("utf-8"),
+        script=(assets / "page.js").read_text("utf-8"),
+        plotly=get_plotlyjs() if has_charts else "",
+    )
