@@ -115,6 +115,15 @@ def test_sections_appear_only_with_their_data():
     assert "<h2>" not in fleet_page(FleetReport(verdict="incomplete", nodes=[]))
 
 
+def test_a_sweep_of_sizes_is_a_curve_for_each_path():
+    report = nodeproof.load(RECORDED)
+    links = result_of(report, "links", "host")
+    (copy,) = links.measurements
+    links.measurements += [replace(copy, params=copy.params | {"bytes": n}) for n in (64, 4096)]
+    html = node_page(report)
+    assert "Bandwidth by size" in html and '"x": [64, 4096]' in html
+
+
 def test_the_script_is_inlined_once():
     assert node_page(nodeproof.load(RECORDED)).count("* plotly.js v") == 1
 
@@ -149,12 +158,16 @@ def test_a_fleet_names_its_outliers_as_text(browser, tmp_path):
         assert not page.locator("img, svg a, td b").count()
 
 
-@pytest.mark.parametrize(("count", "figures", "slow"), [(10_000, 40, 10_000), (1000, 400, 5)])
-def test_a_big_fleet_is_small_and_drawn_lazily(browser, tmp_path, count, figures, slow):
-    html = fleet_page(fleet_of(count, figures, slow))
-    assert len(html.encode()) < 15e6
+def test_hundreds_of_figures_make_a_bounded_number_of_charts():
+    html = fleet_page(fleet_of(1000, 400))
+    assert len(html.encode()) < 15e6 and html.count('class="chart"') == MOST_CHARTS
+
+
+def test_ten_thousand_bad_nodes_make_a_small_page_that_is_drawn_lazily(browser, tmp_path):
+    html = fleet_page(fleet_of(10_000, 40, slow=10_000))
+    assert len(html.encode()) < 15e6 and "The worst 500 of 10,000" in html
     with opened(browser, tmp_path / "fleet.html", html) as page:
-        assert page.locator(".chart").count() == MOST_CHARTS and page.locator("tr").count() < 1000
-        assert page.locator(".drawn").count() < 10
+        assert page.evaluate("typeof Plotly") == "undefined"
         page.locator(".chart").last.scroll_into_view_if_needed()
         page.wait_for_selector("figure:last-of-type .drawn")
+        assert page.locator(".drawn").count() < MOST_CHARTS / 2

@@ -8,7 +8,7 @@ from math import isqrt
 from nodeproof.model.fleet import Distribution, FleetReport
 from nodeproof.model.quantities import plural
 from nodeproof.render.html.page import Block, Chart, Table, figure_text, params_text
-from nodeproof.render.html.plots import BLUE, GREY, RED, Trace, axis, count_axis, figure, label
+from nodeproof.render.html.plots import GREY, PALE_BLUE, RED, Trace, axis, count_axis, figure, label
 
 MOST_CHARTS = 40
 _MOST_BINS = 60
@@ -17,10 +17,15 @@ _MOST_NAMED = 3
 _MOST_ROWS = 1000
 
 
-def _histogram(values: Sequence[float]) -> Trace:
-    low, high = min(values), max(values)
-    bins = min(_MOST_BINS, 20 + isqrt(len(values)))
-    width = (high - low or abs(low) / 10 or 1) / bins
+def _span(group: Distribution) -> tuple[float, float]:
+    """At least a tenth each way, so that mere noise does not fill the chart."""
+    room = abs(group.median) / 10 or 1
+    return min(*group.values, group.median - room), max(*group.values, group.median + room)
+
+
+def _histogram(values: Sequence[float], low: float, high: float) -> Trace:
+    bins = min(_MOST_BINS, 30 + isqrt(len(values)))
+    width = (high - low) / bins
     counts = Counter(round((value - low) / width) for value in values)
     return {
         "type": "bar",
@@ -28,7 +33,7 @@ def _histogram(values: Sequence[float]) -> Trace:
         "y": list(counts.values()),
         "width": width * 0.9,
         "hoverinfo": "x+y",
-        "marker": {"color": BLUE},
+        "marker": {"color": PALE_BLUE},
     }
 
 
@@ -37,7 +42,8 @@ def _chart(group: Distribution, fleet: FleetReport) -> Chart:
     marked = [
         (fleet.nodes[group.nodes[at]].name, group.values[at]) for at in furthest[:_MOST_MARKS]
     ]
-    bars = _histogram(group.values)
+    low, high = _span(group)
+    bars = _histogram(group.values, low, high)
     # Beside thousands of sound nodes, an outlier's own bar is too low to see.
     marks = {
         "x": [value for _, value in marked],
@@ -48,7 +54,12 @@ def _chart(group: Distribution, fleet: FleetReport) -> Chart:
         "hoverinfo": "text",
         "mode": "markers",
         "cliponaxis": False,
-        "marker": {"color": RED, "size": 11, "symbol": "diamond"},
+        "marker": {
+            "color": RED,
+            "size": 12,
+            "symbol": "diamond",
+            "line": {"color": "white", "width": 1},
+        },
     }
     median = {"type": "line", "x0": group.median, "x1": group.median, "y0": 0, "y1": 1}
     median |= {"yref": "paper", "line": {"color": GREY, "dash": "dash", "width": 1}}
@@ -57,7 +68,11 @@ def _chart(group: Distribution, fleet: FleetReport) -> Chart:
     if furthest:
         names = ", ".join(name for name, _ in marked[:_MOST_NAMED])
         note += f" {plural(len(furthest), 'outlier')}: {names}" + "…" * (len(marked) > _MOST_NAMED)
-    axes = axis(group.unit), count_axis("nodes", max(bars["y"]))
+    margin = (high - low) / 30
+    axes = (
+        axis(group.unit, range=[low - margin, high + margin]),
+        count_axis("nodes", max(bars["y"])),
+    )
     return Chart(
         f"{group.check} {group.measurement}: {params_text(group.params)}".removesuffix(": "),
         figure([bars, marks], *axes, 200, shapes=[median]),

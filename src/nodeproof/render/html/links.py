@@ -68,6 +68,11 @@ def _path_row(path: Path, rate: float | None) -> tuple[object, ...]:
     return (path.source, path.target, path.kind, pcie, rate and format_rate(rate), share)
 
 
+def _end(one: Measurement, side: str) -> str:
+    node = one.params.get(f"{side}_numa")
+    return str(one.params[side]) + f":{node}" * (node is not None)
+
+
 def blocks(report: Report) -> Iterator[Block]:
     found = evidence_of(report, LinksEvidence)
     parts = [evidence for _, evidence in found]
@@ -78,7 +83,7 @@ def blocks(report: Report) -> Iterator[Block]:
     yield from map(_timeline, _telling(transfers))
     sweeps: dict[str, list[Measurement]] = defaultdict(list)
     for one in (m for result, _ in found for m in result.measurements if "bytes" in m.params):
-        sweeps[f"{one.params['source']} → {one.params['target']}"].append(one)
+        sweeps[f"{_end(one, 'source')} → {_end(one, 'target')}"].append(one)
     if sweeps:
         yield Chart("Bandwidth by size", plots.size_curves(sweeps, "GB/s"), wide=len(sweeps) > 6)
     damage = [

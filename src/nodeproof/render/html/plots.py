@@ -9,7 +9,7 @@ from nodeproof.model.report import Measurement
 from nodeproof.render.text import printable
 
 Trace = dict[str, Any]
-BLUE, RED, GREY = "#2563a8", "#c0262d", "#8a94a3"
+BLUE, PALE_BLUE, RED, GREY = "#2563a8", "#74aee6", "#c0262d", "#8a94a3"
 # Red is kept for faults.
 _COLOURS = (
     BLUE,
@@ -129,7 +129,7 @@ def heat_map(
         "hoverongaps": False,
         "zmin": 0,
         "zmax": max((rate for (a, b), rate in rates.items() if a != b), default=1),
-        "colorscale": [[0, "#fbfcfe"], [1, "#74aee6"]],
+        "colorscale": [[0, "#fbfcfe"], [1, PALE_BLUE]],
         "colorbar": {"title": {"text": "GB/s"}, "thickness": 10, "outlinewidth": 0},
         "xgap": 2,
         "ygap": 2,
