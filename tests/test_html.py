@@ -12,10 +12,11 @@ import nodeproof
 from nodeproof.judge import judge
 from nodeproof.model.comm import CommEvidence, Match, Rank
 from nodeproof.model.fleet import Distribution, FleetNode, FleetReport
-from nodeproof.model.hardware import Host
+from nodeproof.model.hardware import THROTTLE_BITS, Host
 from nodeproof.model.report import Finding, Report, Result
 from nodeproof.render.html import fleet_page, node_page
 from nodeproof.render.html.distributions import MOST_CHARTS
+from nodeproof.system import kernel_log
 from reports import add_mismatches, healthy
 from test_recorded import RECORDED, result_of
 
@@ -171,3 +172,22 @@ def test_ten_thousand_bad_nodes_make_a_small_page_that_is_drawn_lazily(browser, 
         page.locator(".chart").last.scroll_into_view_if_needed()
         page.wait_for_selector("figure:last-of-type .drawn")
         assert page.locator(".drawn").count() < MOST_CHARTS / 2
+
+
+def test_throttling_log_events_and_a_repair_are_shown(browser, tmp_path):
+    report = nodeproof.load(RECORDED)
+    result_of(report, "burn").telemetry.throttles[3] = THROTTLE_BITS["hardware thermal"]
+    (tmp_path / "dmesg").write_text("[ 1.0] NVRM: Xid (PCI:0000:00:06): 48, <b>double bit</b>\n")
+    report.health.log = kernel_log.read_file(str(tmp_path / "dmesg"))
+    with opened(browser, tmp_path / "node.html", node_page(judge(report))) as page:
+        draw_all(page)
+        assert (
+            "<b>double bit</b>" in page.inner_text("body") and "hardware thermal" in page.content()
+        )
+
+    later = replace(nodeproof.load(RECORDED), started="2027-01-01T00:00:00.000+00:00")
+    for name, one in (("before", spoiled()), ("after", later)):
+        (tmp_path / f"{name}.json").write_bytes(msgspec.json.encode(one))
+    fleet = nodeproof.fleet(tmp_path)
+    with opened(browser, tmp_path / "fleet.html", fleet_page(fleet)) as page:
+        assert fleet.verdict == "pass" and fleet.nodes[0].changes[0] in page.inner_text("body")
