@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nodeproof.devices import BACKENDS, Backend
 from nodeproof.model.errors import UsageError
-from nodeproof.model.hardware import DeviceInfo, Unusable
+from nodeproof.model.hardware import DeviceInfo, Unusable, pci_slot
 from nodeproof.model.quantities import split_list
 from nodeproof.system import pci
 
@@ -77,19 +77,15 @@ def _unseen(gpu: pci.BusGpu, backend: Backend, outcome: list[DeviceInfo] | Unusa
     return Unusable(device=gpu.address, reason=f"{gpu.vendor} GPU on the bus, but {why}", cure=cure)
 
 
-def _slot(address: str | None) -> str:
-    return (address or "").rpartition(".")[0]
-
-
 def unusable_gpus(surveyed: Surveyed) -> list[Unusable]:
     """The GPUs of the surveyed back ends' vendors that no back end lists."""
-    listed = {_slot(device.pci_address) for device in all_devices(surveyed)}
+    listed = {pci_slot(device.pci_address) for device in all_devices(surveyed)}
     on_bus = pci.gpus()
     unusable = []
     for backend in (BACKENDS[name] for name in surveyed if name in BACKENDS):
         outcome = surveyed[backend.name]
         cards = [gpu for gpu in on_bus if gpu.vendor == backend.vendor]
-        unseen = [gpu for gpu in cards if _slot(gpu.address) not in listed]
+        unseen = [gpu for gpu in cards if pci_slot(gpu.address) not in listed]
         unusable += [_unseen(gpu, backend, outcome) for gpu in unseen]
         granted = not cards and backend.has_device_nodes() and _visible_count(backend) != 0
         if granted and isinstance(outcome, Unusable):
@@ -125,7 +121,7 @@ def _is_same_card(kept: DeviceInfo, other: DeviceInfo) -> bool:
         identity = (kept.pci_address, kept.uuid)
         return any(identity) and identity == (other.pci_address, other.uuid)
     if kept.pci_address and other.pci_address:
-        return _slot(kept.pci_address) == _slot(other.pci_address)
+        return pci_slot(kept.pci_address) == pci_slot(other.pci_address)
     return kept.model == other.model and kept.backend != "opencl"
 
 
@@ -167,4 +163,4 @@ def gpu_count(surveyed: Surveyed) -> int:
         for gpu in unusable_gpus(surveyed)
         if not gpu.ours and ("withheld" in gpu.reason or "hides" in gpu.reason)
     ]
-    return len({_slot(gpu.pci_address) or gpu.name for gpu in gpus}) + len(kept)
+    return len({pci_slot(gpu.pci_address) or gpu.name for gpu in gpus}) + len(kept)

@@ -82,11 +82,7 @@ def throttle_findings(longest: dict[str, int], steady_samples: int) -> Iterator[
 
 
 def _hottest_c(result: Result) -> float | None:
-    return (
-        max(filter(None, result.telemetry.temperature_c), default=None)
-        if result.telemetry
-        else None
-    )
+    return result.telemetry.hottest_c if result.telemetry else None
 
 
 def sensors(result: Result, report: Report) -> Iterator[Finding]:

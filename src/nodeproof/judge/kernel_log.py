@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from nodeproof.judge.kinds import Kind
+from nodeproof.model.hardware import pci_slot
 from nodeproof.model.kernel_log import (
     MAX_EVENTS,
     NVLINK_XIDS,
@@ -222,11 +223,6 @@ def _as_logged(event: LogEvent) -> tuple[Kind, str]:
     )
 
 
-def _slot(address: str) -> str:
-    """An Xid names no PCI function."""
-    return address.lower().partition(".")[0]
-
-
 def _aged(event: LogEvent, log: KernelLog, sound: Collection[str]) -> Kind:
     kind, _ = _as_logged(event)
     if event.age == "earlier_boot":
@@ -238,7 +234,7 @@ def _aged(event: LogEvent, log: KernelLog, sound: Collection[str]) -> Kind:
     if event.kind == "mce":
         return MCE
     if event.address and event.kind != "sxid":
-        has_recovered = _slot(event.address) in map(_slot, sound)
+        has_recovered = pci_slot(event.address) in map(pci_slot, sound)
     else:
         # No one GPU can vouch for it. Those that are still broken fail by their own readings.
         has_recovered = bool(sound)

@@ -14,6 +14,11 @@ THROTTLE_BITS = {
 }
 
 
+def pci_slot(address: str | None) -> str:
+    """An address less its function, which an Xid leaves out and a partition puts its number in."""
+    return (address or "").lower().partition(".")[0]
+
+
 class Host(Struct, frozen=True, kw_only=True):
     name: str
     cpu: str = ""
@@ -97,6 +102,10 @@ class Telemetry(Struct, kw_only=True):
     power_limit_w: float | None = None
     # For each reason, the most samples running in which it was seen.
     longest_throttles: dict[str, int] = {}
+
+    @property
+    def hottest_c(self) -> float | None:
+        return max(filter(None, self.temperature_c), default=None)
 
 
 class Inventory(Struct, kw_only=True):

@@ -20,7 +20,7 @@ def _sensors(telemetry: Telemetry | None) -> tuple[str, str, str]:
         later = list(filter(None, column[len(column) // 2 :]))
         return f"{statistics.median(later):.0f}" if later else "-"
 
-    hottest = max(filter(None, telemetry.temperature_c), default=None)
+    hottest = telemetry.hottest_c
     limit = f"/{telemetry.power_limit_w:.0f}" if telemetry.power_limit_w else ""
     return (
         f"{hottest:.0f}" if hottest else "-",

@@ -14,9 +14,9 @@ from nodeproof.render.text import STATUSES, Line, status_table
 Digest = Callable[[Sequence[Result], Report], Iterable[str]]
 
 
-def _span(values: Iterable[float], unit: str, shown: Callable[[float], str] = format_rate) -> str:
+def _span(values: Iterable[float], unit: str) -> str:
     ordered = sorted(values)
-    ends = dict.fromkeys(map(shown, ordered[:1] + ordered[-1:]))
+    ends = dict.fromkeys(map(format_rate, ordered[:1] + ordered[-1:]))
     return f"{'-'.join(ends)}{unit}" if ends else ""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodeproof.devices.selection import Selection
 from nodeproof.judge import judge
-from nodeproof.model.hardware import DeviceInfo, Host
+from nodeproof.model.hardware import DeviceInfo, Host, pci_slot
 from nodeproof.model.health import Health, HealthEvidence
 from nodeproof.model.report import Report, Result
 from nodeproof.model.trouble import Trouble
@@ -13,19 +13,15 @@ from nodeproof.runner.options import Options
 from nodeproof.system import kernel_log, pci, smi
 
 
-def _slot(address: str | None) -> str:
-    return (address or "").rpartition(".")[0]
-
-
 def excused_addresses(health: Health, chosen: Selection) -> list[str]:
     """Of the GPUs that are withheld, hidden or not selected."""
     states = [state for snapshot in health.gpus for state in snapshot.gpus]
     uuids = {device.uuid for device in chosen.devices} - {None}
-    ours = {_slot(device.pci_address) for device in chosen.devices}
-    ours |= {_slot(gpu.device) for gpu in chosen.unusable if gpu.ours}
-    ours |= {_slot(state.address) for state in states if state.uuid in uuids}
+    ours = {pci_slot(device.pci_address) for device in chosen.devices}
+    ours |= {pci_slot(gpu.device) for gpu in chosen.unusable if gpu.ours}
+    ours |= {pci_slot(state.address) for state in states if state.uuid in uuids}
     known = {gpu.address for gpu in pci.gpus()} | {state.address for state in states}
-    return sorted(address for address in known if address and _slot(address) not in ours)
+    return sorted(address for address in known if address and pci_slot(address) not in ours)
 
 
 def results_of(
@@ -39,11 +35,11 @@ def results_of(
     addresses += (
         [event.address for event in health.log.events if event.address] if health.log else []
     )
-    names = {_slot(device.pci_address): device.name for device in reversed(devices)}
+    names = {pci_slot(device.pci_address): device.name for device in reversed(devices)}
     results = [
         Result(
             check="health",
-            device=names.get(_slot(at), at),
+            device=names.get(pci_slot(at), at),
             evidence=HealthEvidence(address=at),
             finished=True,
         )

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from nodeproof.model.hardware import pci_slot
 from nodeproof.system.files import at, read_fields, read_int
 
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD"}
@@ -54,6 +55,11 @@ def _excuse(folder: Path, driver: str | None) -> str | None:
     if any(_is_refused(node) for node in _device_nodes(folder, driver)):
         return "it is withheld from this job or container"
     return None
+
+
+def folder_of(address: str | None) -> Path:
+    """A GPU's folder in sysfs."""
+    return at(f"/sys/bus/pci/devices/{pci_slot(address)}.0")
 
 
 def gpus() -> list[BusGpu]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nodeproof.model.hardware import DeviceInfo, Sample
+from nodeproof.system import pci
 from nodeproof.system.files import at, read_int, read_text
 
 _CPU_SENSORS = ("coretemp", "k10temp", "zenpower")
@@ -30,7 +31,7 @@ def _host(name: str) -> Sample:
 
 
 def _hwmon(device: DeviceInfo) -> Sample:
-    folder = at(f"/sys/bus/pci/devices/{(device.pci_address or '').rpartition('.')[0]}.0")
+    folder = pci.folder_of(device.pci_address)
 
     def first(pattern: str, unit: float) -> float | None:
         return next(iter(_numbers(folder.glob(f"hwmon/*/{pattern}"), unit)), None)

@@ -10,17 +10,11 @@ from msgspec.structs import replace
 
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.links import PathKind, PcieLink
-from nodeproof.system import amd
-from nodeproof.system.files import at, read_int, read_text
+from nodeproof.system import amd, pci
+from nodeproof.system.files import read_int, read_text
 
 _GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6, "128": 7}
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-
-
-def _folder(gpu: DeviceInfo) -> Path:
-    # A partition's number stands in place of the function.
-    slot = (gpu.pci_address or "").rpartition(".")[0]
-    return at(f"/sys/bus/pci/devices/{slot}.0")
 
 
 def _nvml(question: str, *gpus: DeviceInfo) -> Any:
@@ -32,12 +26,12 @@ def _nvml(question: str, *gpus: DeviceInfo) -> Any:
 
 
 def numa_node(gpu: DeviceInfo) -> int | None:
-    node = read_int(_folder(gpu) / "numa_node")
+    node = read_int(pci.folder_of(gpu.pci_address) / "numa_node")
     return None if node is None or node < 0 else node
 
 
 def iommu_type(gpu: DeviceInfo) -> str:
-    return read_text(_folder(gpu) / "iommu_group" / "type")
+    return read_text(pci.folder_of(gpu.pci_address) / "iommu_group" / "type")
 
 
 def _generation(file: Path) -> int:
@@ -65,7 +59,7 @@ def hops_to(device: Path) -> list[PcieLink]:
 
 
 def pcie_hops(gpu: DeviceInfo) -> list[PcieLink]:
-    hops = hops_to(_folder(gpu))
+    hops = hops_to(pci.folder_of(gpu.pci_address))
     if card := _nvml("pcie_link", gpu):
         slot_width = hops[0].max_width if hops and hops[0].max_width else card.max_width
         hops[:1] = [replace(card, max_width=min(card.max_width, slot_width))]
