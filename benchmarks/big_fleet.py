@@ -16,8 +16,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from playwright.sync_api import sync_playwright
 
-from fleets import cpu_node, eight_gpu_node, write_fleet
 from harness import Table, host_title
+from support.fleets import cpu_node, eight_gpu_node, write_fleet
 
 # Shows how the time grows.
 QUARTER = 2_500

@@ -53,7 +53,7 @@ def wholly_wrong_seconds(memory):
 
 
 def sanitizer_complaints(tool):
-    tests = Path(__file__).parents[1] / "tests" / "test_sweeps.py"
+    tests = Path(__file__).parents[1] / "tests/checks/memtest/test_sweeps.py"
     pytest = [sys.executable, "-m", "pytest", "-q", tests, "-k", "cuda"]
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *pytest]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True)

@@ -1,15 +1,12 @@
 import os
-from contextlib import contextmanager
-from functools import cache
 
 import pytest
 from hypothesis import settings
 
-from fake_machine import Machine
 from nodeproof import devices
-from nodeproof.devices import host_survey
-from nodeproof.model.errors import DeviceError
 from nodeproof.system import files
+from support.devices import find_device, opened
+from support.machine import Machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -18,26 +15,6 @@ os.environ["POCL_DEVICES"] = "pthread pthread"
 
 # opencl:0 is a GPU where OpenCL has one, and PoCL elsewhere.
 DEVICE_NAMES = ["host", "opencl:0", pytest.param("cuda:0", marks=pytest.mark.gpu)]
-
-
-@cache
-def find_device(name):
-    backend = name.partition(":")[0]
-    try:
-        found = host_survey.survey() if backend == "host" else devices.survey(backend)
-    except (DeviceError, ImportError):
-        return None
-    return next((info for info in found if info.name == name), None)
-
-
-@contextmanager
-def opened(name):
-    info = find_device(name)
-    if info is None:
-        pytest.skip(f"there is no {name}")
-    device = devices.open_device(info)
-    yield device
-    device.close()
 
 
 @pytest.fixture(scope="module", params=DEVICE_NAMES)
@@ -90,3 +67,8 @@ def pocl_pair():
     if len(names) < 2:
         pytest.skip("PoCL is not installed")
     return names[:2]
+
+
+@pytest.fixture
+def nvrtc():
+    return pytest.importorskip("nodeproof.devices.nvrtc")

@@ -1,0 +1,101 @@
+"""`nodeproof memtest`, and the memory test's part in each level."""
+
+import platform
+
+import pytest
+
+from nodeproof.checks.memtest import job as memtest
+from nodeproof.devices.host import HostQueue
+from nodeproof.model.memtest import MemtestPlan
+from nodeproof.model.quantities import GIB, MIB, Size
+from support.commands import SMALL_MEMTEST, codes, measured, on_machine, patched, report_of
+from support.jobs import outcome
+
+
+def test_a_healthy_device_passes_every_test_to_its_last_word(device_name):
+    size = 3 * MIB + 4096 + 48
+    code, report = report_of(
+        "memtest", "--device", device_name, "--size", size + 15, "--tests", "0-11",
+        "--fade-wait", "0.1s", "--iterations", "4", "--passes", "2", "--seed", "7",
+    )  # fmt: skip
+    assert (code, report["verdict"], report["format"], report["seed"]) == (0, "pass", 1, 7)
+    assert report["host"]["name"] == platform.node()
+    (result,) = report["results"]
+    assert (result["check"], result["device"], result["status"]) == ("memtest", device_name, "pass")
+    assert [(m["value"], m["unit"]) for m in measured(result, "bytes_tested")] == [(size, "B")]
+    counts = [(m["params"]["test"], m["value"]) for m in measured(result, "mismatches")]
+    assert counts == [(test, 0) for test in range(12)]
+    rates = measured(result, "bandwidth")
+    assert len(rates) == 12 and all(m["value"] > 0 and len(m["samples"]) == 2 for m in rates)
+    assert result["evidence"]["tests"][2]["words_verified"] == 2 * 3 * size // 16
+
+
+def test_the_smallest_region_is_one_word(device_name):
+    code, report = report_of("memtest", "--device", device_name, "--size", "16")
+    tests = report["results"][0]["evidence"]["tests"]
+    assert code == 0 and len(tests) == 11 and all(test["words_verified"] for test in tests)
+
+
+def test_a_level_short_of_time_drops_tests_and_never_cover(tmp_path):
+    hurry = """
+        import nodeproof.checks.memtest.request as request
+        request._STANDARD_S = 0.01
+    """
+    code, report = report_of(
+        "check", "--only", "memtest", "--device", "host", env=patched(tmp_path, hurry)
+    )
+    (result,) = report["results"]
+    assert code == 0 and measured(result, "bytes_tested")[0]["value"] >= GIB
+    assert "memory.left_out" in [finding["code"] for finding in result["findings"]]
+    assert result["evidence"]["tests"][1]["words_verified"] >= GIB // 16
+
+
+@pytest.mark.parametrize(
+    ("seconds", "finished"),
+    [(215, [0, 1, 2, 3, 4, 7, 11]), (180, [0, 1, 2, 3, 4, 5, 7, 8]), (900, [*range(9), 10, 11])],
+)
+def test_a_level_runs_first_what_finds_most(tmp_path, machine, seconds, finished):
+    clock = f"""
+        from nodeproof.checks.memtest import job, request
+        request._STANDARD_S = {seconds}
+        # One sweep over the region takes a second.
+        job._MARGIN = 1
+        job.MemoryRun._seconds_for = lambda run, moved: moved / 2**21
+        job.MemoryRun._elapsed_s = property(lambda run: run._bytes_done / 2**21)
+    """
+    machine.cgroup_v2("/job", {"/job": {"memory.max": 258 * MIB, "memory.current": 0}})
+    arguments = ("check", "--only", "memtest", "--device", "host")
+    _, report = report_of(*arguments, env=on_machine(tmp_path, machine, clock))
+    tests = report["results"][0]["evidence"]["tests"]
+    assert sorted(test["test"] for test in tests if test["passes"]) == finished
+
+
+def test_burn_in_takes_all_that_is_free_to_us_and_repeats(tmp_path, machine):
+    machine.cgroup_v2("/job", {"/job": {"memory.max": 258 * MIB, "memory.current": 0}})
+    arguments = ("check", "--level", "burn-in", "--duration", "4s", "--only", "memtest")
+    code, report = report_of(*arguments, "--device", "host", env=on_machine(tmp_path, machine))
+    evidence = report["results"][0]["evidence"]
+    assert (code, evidence["region_bytes"]) == (0, 2 * MIB)
+    assert evidence["passes"] > 1 and report["duration_s"] >= 4
+
+
+def test_less_than_an_explicit_size_is_incomplete(tmp_path, machine):
+    machine.memory(total=GIB, available=260 * MIB)
+    code, report = report_of(*SMALL_MEMTEST, "--size", "8M", env=on_machine(tmp_path, machine))
+    assert (code, codes(report)) == (3, {"memory.short"})
+
+
+def test_a_cgroup_with_no_room_is_incomplete(tmp_path, machine):
+    machine.cgroup_v2("/job", {"/job": {"memory.max": 200 * MIB, "memory.current": 0}})
+    code, report = report_of(
+        "check", "--only", "memtest", "--device", "host", env=on_machine(tmp_path, machine)
+    )
+    assert (code, codes(report)) == (3, {"memory.untested"})
+
+
+def test_a_memory_test_whose_kernels_never_ran_is_incomplete(monkeypatch):
+    plan = MemtestPlan(tests=(2,), size=Size(bytes=MIB))
+    assert outcome("memtest", memtest.run, plan)[1] == set()
+    monkeypatch.setattr(HostQueue, "launch", lambda self, launches: None)
+    result, found = outcome("memtest", memtest.run, plan)
+    assert (result.status, found) == ("incomplete", {"memory.unverified"})

@@ -1,0 +1,71 @@
+"""Runs that share a device may slow each other, and that is no fault of the node."""
+
+import json
+
+import pytest
+
+import nodeproof
+from nodeproof.model.quantities import MIB
+from support.commands import (
+    SMALL_MEMTEST,
+    codes,
+    on_machine,
+    report_of,
+    start,
+)
+from support.fleets import gpu_node
+
+UNREACHABLE = '[[limit]]\ncheck = "memtest"\nmeasurement = "bandwidth"\nmin = 1e9\n'
+
+
+@pytest.mark.parametrize(
+    ("rival", "flips", "verdict", "found"),
+    [
+        ("", 0, "fail", {"limit.violated"}),
+        ("@nodeproof/0123/GPU-7", 0, "fail", {"limit.violated"}),
+        ("@nodeproof/0123/host", 0, "incomplete", {"run.contended"}),
+        ("@nodeproof/0123/host", 1, "fail", {"run.contended", "memory.mismatch"}),
+    ],
+)
+def test_a_rival_on_the_same_device_excuses_only_speed(
+    tmp_path, machine, rival, flips, verdict, found
+):
+    machine.memory(total=1024 * MIB, available=1024 * MIB)
+    (machine.root / "proc/net").mkdir(parents=True)
+    (machine.root / "proc/net/unix").write_text(f"0: 00000002 0 0 0001 01 5150 {rival}\n")
+    (tmp_path / "site.toml").write_text(UNREACHABLE)
+    flags = ("--limits", tmp_path / "site.toml", "--inject", flips)
+    _, report = report_of(*SMALL_MEMTEST, *flags, env=on_machine(tmp_path, machine))
+    assert (report["verdict"], codes(report)) == (verdict, found)
+
+
+@pytest.mark.parametrize(
+    ("limits", "strict", "verdict"),
+    [
+        ("", False, "pass"),
+        ("", True, "incomplete"),
+        ('[severity]\n"speed.low" = "fail"', False, "incomplete"),
+        (UNREACHABLE + 'severity = "warn"', False, "pass"),
+    ],
+)
+def test_beside_a_rival_only_what_would_fail_is_incomplete(tmp_path, limits, strict, verdict):
+    report = gpu_node()
+    for result in (one for one in report["results"] if one["check"] == "memtest"):
+        result["contended"] = True
+        for rate in (one for one in result["measurements"] if one["unit"] == "GB/s"):
+            rate["value"] /= 3
+    (tmp_path / "report.json").write_text(json.dumps(report))
+    (tmp_path / "site.toml").write_text(f"gpus = 1\n{limits}")
+    judged = nodeproof.report(
+        tmp_path / "report.json", limits=tmp_path / "site.toml", strict=strict
+    )
+    found = {finding.code for result in judged.results for finding in result.findings}
+    assert judged.verdict == verdict and "run.contended" in found
+
+
+def test_two_runs_at_once_share_a_cache_and_a_file_and_see_each_other(tmp_path):
+    flags = ("--duration", "3", "--json", tmp_path / "both.json")
+    environment = {"NODEPROOF_CACHE_DIR": str(tmp_path / "cache")}
+    pair = [start(*SMALL_MEMTEST, *flags, "--quiet", env=environment) for _ in range(2)]
+    assert [one.communicate() for one in pair] == [("pass\n", "")] * 2
+    assert nodeproof.load(tmp_path / "both.json").results[0].contended
