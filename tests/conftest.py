@@ -6,7 +6,9 @@ from hypothesis import settings
 from nodeproof import devices
 from nodeproof.system import files
 from support.devices import find_device, opened
+from support.faults import Planter
 from support.machine import Machine
+from support.paths import SITE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -35,6 +37,7 @@ def device_name(request):
 def own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYTHONPATH", str(SITE), prepend=os.pathsep)
         for name in ("NODEPROOF_CACHE_DIR", "NODEPROOF_DEVICES", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
         yield
@@ -48,6 +51,15 @@ def machine(tmp_path, monkeypatch):
         for variable in backend.visibility:
             monkeypatch.delenv(variable, raising=False)
     return Machine(tmp_path / "root")
+
+
+@pytest.fixture
+def plant(tmp_path_factory):
+    """`plant(fault, ...)` gives a command's environment. Each fault must take effect."""
+    planter = Planter(tmp_path_factory.mktemp("faults") / "log")
+    yield planter
+    if problems := planter.problems():
+        pytest.fail("\n".join(problems), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,23 +9,9 @@ import sys
 import pytest
 
 import nodeproof
-from support.commands import (
-    SMALL_MEMTEST,
-    codes,
-    on_machine,
-    patched,
-    report_of,
-    run,
-)
-
-NO_WORKERS = """
-    import subprocess
-    subprocess.Popen.__init__ = None
-"""
-NO_EXTRAS = """
-    import sys
-    sys.modules.update(dict.fromkeys(["cuda", "cuda.bindings", "pynvml", "pyopencl"]))
-"""
+from support.commands import SMALL_MEMTEST, codes, report_of, run
+from support.faults.node import on_machine
+from support.faults.process import no_workers, not_installed
 
 
 def test_quick_check_passes_and_states_its_cover():
@@ -73,8 +59,8 @@ def test_quick_check_passes_and_states_its_cover():
         ("", "no command"),
     ],
 )
-def test_bad_input_is_refused_in_one_line_before_any_testing(tmp_path, arguments, cause):
-    done = run(*arguments.split(), cwd=tmp_path, env=patched(tmp_path, NO_WORKERS))
+def test_bad_input_is_refused_in_one_line_before_any_testing(tmp_path, plant, arguments, cause):
+    done = run(*arguments.split(), cwd=tmp_path, env=plant(no_workers()))
     assert (done.returncode, done.stdout) == (2, "")
     assert len(done.stderr.splitlines()) == 1 and cause in done.stderr
 
@@ -84,9 +70,11 @@ def test_cuda_without_a_gpu_never_passes():
     assert (code, report["verdict"], codes(report)) == (3, "incomplete", {"device.unavailable"})
 
 
-def test_a_gpu_without_its_extra_is_incomplete_and_gives_the_command(tmp_path, machine):
+def test_a_gpu_without_its_extra_is_incomplete_and_gives_the_command(plant, machine):
     machine.nvidia_gpu("0000:19:00.0", 0)
-    environment = on_machine(tmp_path, machine, NO_EXTRAS)
+    environment = plant(
+        on_machine(machine), not_installed("cuda", "cuda.bindings", "pynvml", "pyopencl")
+    )
     for arguments in (["memtest", "--size", "1M", "--tests", "2"], ["devices"]):
         done = run(*arguments, env=environment)
         assert done.returncode == 3

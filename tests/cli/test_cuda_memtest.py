@@ -12,13 +12,11 @@ import pytest
 from nodeproof.cli.legacy import mail
 from nodeproof.cli.legacy.flags import parse
 from support import commands
-from support.commands import (
-    CUDA_MEMTEST,
-    flip_before_each_verify,
-    on_machine,
-    patched,
-)
+from support.commands import CUDA_MEMTEST
 from support.devices import find_device
+from support.faults.memtest import flip_bit_before_verify, only_pinned_memory
+from support.faults.node import ecc_error_during_run, host_name, on_machine, sensors_read
+from support.faults.process import crash_in, no_workers
 from support.paths import ROOT
 
 SMALL = ("--max_num_blocks", 2, "--num_iterations", 2)
@@ -76,8 +74,8 @@ def test_each_test_finishes_once_on_each_gpu_as_reframe_expects(pocl_pair):
     assert not ALARMING.search("".join(said(done.stdout)))
 
 
-def test_a_rank_opens_only_its_own_gpu_as_picongpu_expects(tmp_path, pocl_pair):
-    broken_other = patched(tmp_path, flip_before_each_verify(pocl_pair[0]))
+def test_a_rank_opens_only_its_own_gpu_as_picongpu_expects(plant, pocl_pair):
+    broken_other = plant(flip_bit_before_verify(pocl_pair[0]))
     flags = ("--disable_all", "--device", 0, "--device", 1, "--enable_test", 2, "--exit_on_error")
     done = run(*flags, *ONCE, devices=",".join(pocl_pair), env=broken_other)
     assert (done.returncode, done.stderr) == (0, "")
@@ -86,8 +84,8 @@ def test_a_rank_opens_only_its_own_gpu_as_picongpu_expects(tmp_path, pocl_pair):
 
 
 @pytest.mark.parametrize("stops", [False, True])
-def test_a_mismatch_is_reported_and_never_exits_0(tmp_path, pocl_pair, stops):
-    faulty = patched(tmp_path, flip_before_each_verify(pocl_pair[1]))
+def test_a_mismatch_is_reported_and_never_exits_0(plant, pocl_pair, stops):
+    faulty = plant(flip_bit_before_verify(pocl_pair[1]))
     flags = ("--exit_on_error", *SMALL) if stops else ONCE
     done = run(*ONLY_2, *flags, devices=",".join(pocl_pair), env=faulty)
     assert done.returncode == 1
@@ -100,8 +98,8 @@ def test_a_mismatch_is_reported_and_never_exits_0(tmp_path, pocl_pair, stops):
     assert ("Program exits" in done.stdout) is not stops
 
 
-def test_the_pattern_reaches_memory(tmp_path):
-    faulty = patched(tmp_path, flip_before_each_verify("host"))
+def test_the_pattern_reaches_memory(plant):
+    faulty = plant(flip_bit_before_verify("host"))
     flags = ("--stress", "--pattern", "0x1122334455667788", *ONCE)
     assert "expected value=0x1122334455667788," in run(*flags, env=faulty).stderr
     done = run(*flags, "--enable_test", 4, env=faulty)
@@ -128,39 +126,28 @@ def test_a_signal_ends_an_endless_run_well_only_after_a_whole_pass(flags, awaite
     assert (process.returncode, bool(errors)) == (code, bool(code))
 
 
-def test_a_lost_gpu_is_reported_while_the_others_go_on(tmp_path, pocl_pair):
-    crash = f"""
-        import os, nodeproof.checks.memtest.job as job
-        run = job.MemoryRun.run
-        job.MemoryRun.run = lambda self: (
-            os._exit(9) if self._device.info.name == {pocl_pair[1]!r} else run(self)
-        )
-    """
-    environment = {"NODEPROOF_DEVICES": ",".join(pocl_pair), **patched(tmp_path, crash)}
+def test_a_lost_gpu_is_reported_while_the_others_go_on(plant, pocl_pair):
+    crash = plant(crash_in("memory test", device=pocl_pair[1]))
+    environment = {"NODEPROOF_DEVICES": ",".join(pocl_pair), **crash}
     process = commands.start(*ONLY_2, *SMALL, command=CUDA_MEMTEST, env=environment)
     assert "[1]:ERROR: testing ended" in process.stderr.readline() and process.poll() is None
     process.terminate()
     assert "status 9" not in process.communicate(timeout=30)[1] and process.returncode == 3
 
 
-def test_an_endless_run_reads_the_ecc_counters_after_its_signal(tmp_path, machine):
+def test_an_endless_run_reads_the_ecc_counters_after_its_signal(plant, machine):
     machine.write("/dev/nvidia0", "")
     source = find_device("opencl:0").uuid or "opencl"
-    rising = f"""
-        import nodeproof.system.nvml as nvml
-        nvml.readings = lambda when: [
-            nvml.Reading(source={source!r}, when=when, ecc_uncorrected=int(when == "after"))
-        ]
-    """
-    environment = {"NODEPROOF_DEVICES": "opencl:0", **on_machine(tmp_path, machine, rising)}
+    rising = plant(on_machine(machine), ecc_error_during_run(source))
+    environment = {"NODEPROOF_DEVICES": "opencl:0", **rising}
     process = commands.start(*ONLY_2, *SMALL, command=CUDA_MEMTEST, env=environment)
     assert any("Test2 finished" in line for line in process.stdout)
     process.terminate()
     assert "uncorrected" in process.communicate(timeout=30)[1] and process.returncode == 1
 
 
-def test_without_a_gpu_it_says_so_and_never_takes_the_host(tmp_path, machine):
-    hidden = {"CUDA_VISIBLE_DEVICES": "", **on_machine(tmp_path, machine)}
+def test_without_a_gpu_it_says_so_and_never_takes_the_host(plant, machine):
+    hidden = {"CUDA_VISIBLE_DEVICES": "", **plant(on_machine(machine))}
     done = run(*ONCE, devices="", env=hidden)
     assert done.returncode == 3 and "ERROR" in done.stderr and "no GPUs found" in done.stderr
     assert "Allocated" not in done.stdout and "Program exits" not in done.stdout
@@ -201,12 +188,12 @@ def test_flags_act_from_left_to_right():
     assert (flags.verbose, flags.interactive) == (0, False)
 
 
-def test_listing_and_help_need_no_driver(tmp_path):
-    no_workers = patched(tmp_path, "import subprocess; subprocess.Popen.__init__ = None")
-    listed = run("--disable_test", 0, "--list_tests", devices="", env=no_workers)
+def test_listing_and_help_need_no_driver(plant):
+    alone = plant(no_workers())
+    listed = run("--disable_test", 0, "--list_tests", devices="", env=alone)
     off = re.findall(r"^Test(\d+) \[.*\]  ==disabled by default==$", listed.stdout, re.M)
     assert (listed.returncode, off, len(listed.stdout.splitlines())) == (0, ["0", "9", "11"], 12)
-    helped = run("--help", devices="", env=no_workers)
+    helped = run("--help", devices="", env=alone)
     assert helped.returncode == 0 and "--max_num_blocks" in helped.stdout
 
 
@@ -220,28 +207,16 @@ def test_interactive_progress_rewrites_one_line():
     assert output.count(b"\r") == 3 and output.count(b"blocks finished\n") == 1
 
 
-def test_mapped_memory_is_tested_through_the_device(tmp_path, device_name):
-    watch = """
-        import nodeproof.checks.memtest.region as region
-        take = region.Region._take
-        def checked(self, size):
-            assert self._allocate == self._device.allocate_pinned
-            return take(self, size)
-        region.Region._take = checked
-    """
-    done = run("--mappedMem", *ONLY_2, *ONCE, devices=device_name, env=patched(tmp_path, watch))
+def test_mapped_memory_is_tested_through_the_device(plant, device_name):
+    watched = plant(only_pinned_memory())
+    done = run("--mappedMem", *ONLY_2, *ONCE, devices=device_name, env=watched)
     # OpenCL would quietly test a GPU's own memory instead.
     refused = device_name.startswith("opencl") and find_device(device_name).is_gpu
     assert done.returncode == (3 if refused else 0)
 
 
-def test_the_temperature_is_read_all_through_the_run(tmp_path):
-    warming = """
-        import itertools, nodeproof.system.sensors as sensors
-        degrees = itertools.count(61)
-        sensors.sample = lambda info: sensors.Sample(device=info.name, temperature_c=next(degrees))
-    """
-    environment = {"NODEPROOF_DEVICES": "host", **patched(tmp_path, warming)}
+def test_the_temperature_is_read_all_through_the_run(plant):
+    environment = {"NODEPROOF_DEVICES": "host", **plant(sensors_read(temperature_c=61, rise_c=1))}
     process = commands.start(
         *ONLY_2, *SMALL, "--monitor_temp", 1, command=CUDA_MEMTEST, env=environment
     )
@@ -252,13 +227,12 @@ def test_the_temperature_is_read_all_through_the_run(tmp_path):
 
 
 @pytest.mark.parametrize(("interval", "mails"), [(1800, 1), (0, 3)])
-def test_reports_are_mailed_without_a_shell(tmp_path, interval, mails):
+def test_reports_are_mailed_without_a_shell(tmp_path, plant, interval, mails):
     mailer = (
         "import json, sys\nprint(json.dumps([sys.argv[1:], sys.stdin.read()]), file=open(%r, 'a'))"
     )
     script(tmp_path / "bin" / "mail", f"#!{sys.executable}\n" + mailer % str(tmp_path / "sent"))
-    odd_name = "\n        import platform; platform.node = lambda: '$(n) `7`.example'"
-    environment = patched(tmp_path, flip_before_each_verify("host") + odd_name)
+    environment = plant(flip_bit_before_verify("host"), host_name("$(n) `7`.example"))
     flags = ("--emails", "a@b,C.d@e", "--report_interval", interval)
     done = run(*ONLY_2, *ONCE, *flags, env={**environment, "PATH": str(tmp_path / "bin")})
     sent = [json.loads(line) for line in (tmp_path / "sent").read_text().splitlines()]

@@ -6,13 +6,8 @@ import resource
 
 import pytest
 
-from support.commands import (
-    CUDA_MEMTEST,
-    NODEPROOF,
-    SMALL_MEMTEST,
-    patched,
-    run,
-)
+from support.commands import CUDA_MEMTEST, NODEPROOF, SMALL_MEMTEST, run
+from support.faults.process import bug_in, divide_by_zero
 from support.fleets import gpu_node
 
 
@@ -65,14 +60,11 @@ def test_help_to_a_closed_pipe_is_no_fault():
 
 
 @pytest.mark.parametrize("command", [[*NODEPROOF, *SMALL_MEMTEST], CUDA_MEMTEST])
-def test_a_bug_of_our_own_is_incomplete_and_never_a_fault(tmp_path, command):
-    bug = """
-        import nodeproof.runner.session as session
-        session.run = lambda *arguments, **keywords: 1 / 0
-    """
-    done = run(command=command, env=patched(tmp_path, bug))
+def test_a_bug_of_our_own_is_incomplete_and_never_a_fault(plant, command):
+    done = run(command=command, env=plant(bug_in("session")))
     assert done.returncode == 3 and len(done.stderr.splitlines()) == 1
-    assert "ZeroDivisionError" in done.stderr and "sitecustomize.py:3" in done.stderr
+    line = divide_by_zero.__code__.co_firstlineno + 1
+    assert "ZeroDivisionError" in done.stderr and f"process.py:{line}" in done.stderr
 
 
 def test_a_disk_that_fills_keeps_the_old_report_and_needs_no_cache(tmp_path):

@@ -17,7 +17,8 @@ from nodeproof.kernels.dialects import c_source
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.system import amd
-from support.commands import codes, on_machine, report_of
+from support.commands import codes, report_of
+from support.faults.node import on_machine
 from support.machine import AMD
 from support.programs import every_program
 
@@ -326,26 +327,26 @@ def test_the_drivers_node_alone_is_no_gpu(bare):
     assert BACKEND.has_device_nodes()
 
 
-def memtest(tmp_path, machine, *arguments):
-    return report_of("memtest", "--size", "1MiB", *arguments, env=on_machine(tmp_path, machine))
+def memtest(plant, machine, *arguments):
+    return report_of("memtest", "--size", "1MiB", *arguments, env=plant(on_machine(machine)))
 
 
-def test_a_memory_test_whose_kernels_did_not_run_never_passes(calls, bare, tmp_path):
-    status, report = memtest(tmp_path, bare, "--device", "hip:0")
+def test_a_memory_test_whose_kernels_did_not_run_never_passes(calls, bare, plant):
+    status, report = memtest(plant, bare, "--device", "hip:0")
     assert (status, report["verdict"]) in [(3, "incomplete"), (1, "fail")]
     assert report["results"][0]["finished"]
     assert any(line.startswith("hipModuleLaunchKernel") for line in calls())
 
 
-def test_an_uncorrectable_ecc_error_fails_the_gpu(calls, bare, tmp_path, monkeypatch):
+def test_an_uncorrectable_ecc_error_fails_the_gpu(calls, bare, plant, monkeypatch):
     monkeypatch.setenv("HIP_STAND_IN_FAIL", "hipEventSynchronize 214")
-    status, report = memtest(tmp_path, bare, "--device", "hip:0")
+    status, report = memtest(plant, bare, "--device", "hip:0")
     assert (status, report["verdict"]) == (1, "fail"), codes(report)
 
 
-def test_an_amd_card_with_no_rocm_is_incomplete_with_the_cure(bare, tmp_path):
+def test_an_amd_card_with_no_rocm_is_incomplete_with_the_cure(bare, plant):
     bare.pci("0000:c1:00.0", vendor=AMD, kind=0x038000, device=0x740F, driver="amdgpu")
-    status, report = memtest(tmp_path, bare, "--tests", "1")
+    status, report = memtest(plant, bare, "--tests", "1")
     assert (status, report["verdict"]) == (3, "incomplete")
     findings = [finding for result in report["results"] for finding in result["findings"]]
     assert any(amd.INSTALL_CURE in finding["action"] for finding in findings)

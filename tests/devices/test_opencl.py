@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 from nodeproof.model.quantities import MIB
-from support.commands import codes, flip_before_each_verify, measured, patched, report_of, run
+from support.commands import codes, measured, patched, report_of, run
+from support.faults.memtest import flip_bit_before_verify
+from support.faults.process import not_installed
 
 SMALL = ("memtest", "--size", "2MiB", "--tests", "1,2")
 
 
-def test_a_fault_in_one_of_two_devices_fails_that_one_and_the_other_finishes(tmp_path, pocl_pair):
-    faulty = patched(tmp_path, flip_before_each_verify(pocl_pair[0]))
+def test_a_fault_in_one_of_two_devices_fails_that_one_and_the_other_finishes(plant, pocl_pair):
+    faulty = plant(flip_bit_before_verify(pocl_pair[0]))
     code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=faulty)
     outcomes = [(r["device"], r["status"], r["evidence"]["passes"]) for r in report["results"]]
     assert (code, outcomes) == (1, [(pocl_pair[0], "fail", 1), (pocl_pair[1], "pass", 1)])
@@ -43,8 +45,8 @@ def test_a_home_that_cannot_be_written_does_no_harm(tmp_path, pocl_pair):
     assert report_of(*SMALL, "--device", pocl_pair[0], env=homeless | unset)[0] == 0
 
 
-def test_opencl_without_its_extra_is_incomplete_with_the_cure(tmp_path):
-    missing = patched(tmp_path, "import sys; sys.modules['pyopencl'] = None")
+def test_opencl_without_its_extra_is_incomplete_with_the_cure(plant):
+    missing = plant(not_installed("pyopencl"))
     done = run(*SMALL, "--device", "opencl", env=missing)
     assert done.returncode == 3 and "nodeproof[opencl]" in done.stdout
 

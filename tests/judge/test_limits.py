@@ -6,11 +6,7 @@ import pytest
 
 import nodeproof
 from nodeproof.runner.limits_file import load_limits
-from support.commands import (
-    codes,
-    report_of,
-    run,
-)
+from support.commands import codes, report_of, run
 from support.paths import RECORDED, ROOT
 
 LIMITS = """gpus = 1

@@ -4,28 +4,15 @@ import json
 
 import nodeproof
 from nodeproof.runner.burn_in import cycles_in
-from support.commands import (
-    FLIP,
-    after_each_product,
-    codes,
-    patched,
-    report_of,
-    run,
-    start,
-    wait_for,
-)
+from support.commands import codes, report_of, run, start, wait_for
+from support.faults.burn import corrupt_products
+from support.faults.node import free_memory
+from support.faults.runner import checkpoint_every, short_cycles, sigterm_after_stage
 
 
-def test_a_burn_in_cycles_and_a_killed_one_leaves_its_evidence(tmp_path):
-    quickly = (
-        after_each_product("number == 3", FLIP)
-        + """
-        import nodeproof.runner.burn_in as burn_in, nodeproof.runner.session as session
-        import nodeproof.system.memory as memory
-        burn_in._CYCLE_S, session._CHECKPOINT_S = 6, 0.2
-        memory.available_bytes = lambda: 400 << 20
-    """
-    )
+def test_a_burn_in_cycles_and_a_killed_one_leaves_its_evidence(tmp_path, plant):
+    quickly = short_cycles(6), checkpoint_every(0.2), free_memory(400 << 20)
+    faulty = plant(corrupt_products("one bit", product=3), *quickly)
     flags = (
         "--level",
         "burn-in",
@@ -37,7 +24,7 @@ def test_a_burn_in_cycles_and_a_killed_one_leaves_its_evidence(tmp_path):
         "host",
     )
     file = tmp_path / "report.json"
-    process = start("check", *flags, "--json", file, env=patched(tmp_path, quickly))
+    process = start("check", *flags, "--json", file, env=faulty)
 
     def stored():
         return json.loads(file.read_text()) if file.exists() else {"results": []}
@@ -52,18 +39,9 @@ def test_a_burn_in_cycles_and_a_killed_one_leaves_its_evidence(tmp_path):
     assert done[:3] == [("memtest", 1, "pass"), ("burn", 1, "fail"), ("links", 2, "pass")]
 
 
-def test_a_signal_between_two_cycles_leaves_the_burn_in_incomplete(tmp_path):
-    signal_after_a_stage = """
-        import os, signal, nodeproof.runner.burn_in as burn_in, nodeproof.runner.session as session
-        burn_in._CYCLE_S, run_stage = 1, session.run_stage
-        def signalled(*arguments):
-            results = run_stage(*arguments)
-            os.kill(os.getpid(), signal.SIGTERM)
-            return results
-        session.run_stage = signalled
-    """
+def test_a_signal_between_two_cycles_leaves_the_burn_in_incomplete(plant):
     flags = ("--level", "burn-in", "--duration", 9, "--only", "burn", "--device", "host")
-    code, report = report_of("check", *flags, env=patched(tmp_path, signal_after_a_stage))
+    code, report = report_of("check", *flags, env=plant(short_cycles(1), sigterm_after_stage()))
     assert (code, report["results"][0]["status"], codes(report)) == (3, "pass", {"run.interrupted"})
 
 

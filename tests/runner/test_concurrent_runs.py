@@ -6,13 +6,8 @@ import pytest
 
 import nodeproof
 from nodeproof.model.quantities import MIB
-from support.commands import (
-    SMALL_MEMTEST,
-    codes,
-    on_machine,
-    report_of,
-    start,
-)
+from support.commands import SMALL_MEMTEST, codes, report_of, start
+from support.faults.node import on_machine
 from support.fleets import gpu_node
 
 UNREACHABLE = '[[limit]]\ncheck = "memtest"\nmeasurement = "bandwidth"\nmin = 1e9\n'
@@ -28,14 +23,14 @@ UNREACHABLE = '[[limit]]\ncheck = "memtest"\nmeasurement = "bandwidth"\nmin = 1e
     ],
 )
 def test_a_rival_on_the_same_device_excuses_only_speed(
-    tmp_path, machine, rival, flips, verdict, found
+    tmp_path, plant, machine, rival, flips, verdict, found
 ):
     machine.memory(total=1024 * MIB, available=1024 * MIB)
     (machine.root / "proc/net").mkdir(parents=True)
     (machine.root / "proc/net/unix").write_text(f"0: 00000002 0 0 0001 01 5150 {rival}\n")
     (tmp_path / "site.toml").write_text(UNREACHABLE)
     flags = ("--limits", tmp_path / "site.toml", "--inject", flips)
-    _, report = report_of(*SMALL_MEMTEST, *flags, env=on_machine(tmp_path, machine))
+    _, report = report_of(*SMALL_MEMTEST, *flags, env=plant(on_machine(machine)))
     assert (report["verdict"], codes(report)) == (verdict, found)
 
 

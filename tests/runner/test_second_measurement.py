@@ -9,32 +9,19 @@ from nodeproof.model.report import Measurement
 from nodeproof.runner.limits_file import load_limits
 from nodeproof.runner.second_opinion import confirmed
 from support import reports
-from support.commands import (
-    measured,
-    patched,
-    report_of,
-)
+from support.commands import measured, report_of
+from support.faults.memtest import slow_first_runs
 
 
 @pytest.mark.parametrize(("slow_runs", "code"), [(0, 0), (1, 0), (2, 1)])
-def test_a_slow_figure_is_measured_again_before_it_counts(tmp_path, slow_runs, code):
+def test_a_slow_figure_is_measured_again_before_it_counts(tmp_path, plant, slow_runs, code):
     tally = tmp_path / "runs"
-    slowly = f"""
-        import pathlib, nodeproof.checks.memtest.job as job, nodeproof.devices.host as host
-        run, tally = job.run, pathlib.Path({str(tally)!r})
-        def counted(*arguments):
-            with tally.open("a") as file:
-                file.write("x")
-            if len(tally.read_text()) <= {slow_runs}:
-                host.HostQueue.seconds_between = lambda self, marks: [100.0]
-            run(*arguments)
-        job.run = counted
-    """
+    slowly = plant(slow_first_runs(slow_runs, tally))
     (tmp_path / "site.toml").write_text(
         '[[limit]]\ncheck="memtest"\nmeasurement="bandwidth"\nmin=0.001'
     )
     flags = ("--device", "host", "--size", "1MiB", "--tests", 2, "--limits", tmp_path / "site.toml")
-    exit_code, report = report_of("memtest", *flags, env=patched(tmp_path, slowly))
+    exit_code, report = report_of("memtest", *flags, env=slowly)
     (result,) = report["results"]
     assert (exit_code, result["repeated"], len(tally.read_text())) == (
         code,

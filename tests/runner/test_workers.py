@@ -9,7 +9,10 @@ import pytest
 
 from nodeproof.model.quantities import MIB
 from support.bit_fade import FADE, SIZE, finish, in_second_wait, memory_of
-from support.commands import codes, on_machine, patched, region_of, report_of, run, start, wait_for
+from support.commands import codes, region_of, report_of, run, start, wait_for
+from support.faults.node import on_machine
+from support.faults.process import device_error_in
+from support.faults.runner import unkillable_workers
 
 
 def is_gone(process):
@@ -72,13 +75,8 @@ def test_a_suspended_job_is_no_stall():
     assert finish(parent)[0] == 0
 
 
-def test_a_worker_that_survives_sigkill_is_named_and_not_waited_for(tmp_path):
-    unkillable = """
-        import os, nodeproof.runner.supervisor as supervisor
-        os.killpg = lambda group, number: None
-        supervisor._GRACE_S = 0.2
-    """
-    parent = start(*FADE, "--timeout", "3s", env=patched(tmp_path, unkillable))
+def test_a_worker_that_survives_sigkill_is_named_and_not_waited_for(plant):
+    parent = start(*FADE, "--timeout", "3s", env=plant(unkillable_workers()))
     worker, _ = wait_for(lambda: region_of(parent, SIZE))
     worker.suspend()
     code, report = finish(parent)
@@ -86,22 +84,17 @@ def test_a_worker_that_survives_sigkill_is_named_and_not_waited_for(tmp_path):
     assert report["results"][0]["trouble"]["stuck_pid"] == worker.pid
 
 
-def test_a_refused_call_is_incomplete_with_its_cause_and_never_a_count(tmp_path):
-    refuse = """
-        import nodeproof.devices.host as host
-        def launch(self, launches):
-            raise host.DeviceError("launch refused", cure="Do this.")
-        host.HostQueue.launch = launch
-    """
-    code, report = report_of(*FADE[:5], env=patched(tmp_path, refuse))
+def test_a_refused_call_is_incomplete_with_its_cause_and_never_a_count(plant):
+    refused = plant(device_error_in("host launch", "launch refused", cure="Do this."))
+    code, report = report_of(*FADE[:5], env=refused)
     (finding,) = report["results"][0]["findings"]
     assert (code, finding["code"], finding["action"]) == (3, "device.error", "Do this.")
     assert "launch refused" in finding["message"]
 
 
-def test_a_limit_too_small_for_a_worker_is_named_before_anything_is_killed(tmp_path, machine):
+def test_a_limit_too_small_for_a_worker_is_named_before_anything_is_killed(plant, machine):
     machine.cgroup_v2("/job", {"/job": {"memory.max": 64 * MIB, "memory.current": 0}})
-    done = run("check", "--device", "host", env=on_machine(tmp_path, machine))
+    done = run("check", "--device", "host", env=plant(on_machine(machine)))
     assert (done.returncode, done.stderr) == (3, "")
     assert "the memory limit is 64 MiB" in done.stdout and "dmesg" not in done.stdout
     assert "comm     incomplete" in done.stdout

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from support import planting
+
 NODEPROOF = [sys.executable, "-m", "nodeproof"]
 CUDA_MEMTEST = [sys.executable, "-m", "nodeproof.cli.legacy.main"]
 # The shortest run that gives a whole report.
@@ -40,18 +42,12 @@ def start(*arguments, command=NODEPROOF, env=None):
 
 
 def patched(folder, code):
-    """An environment in which every Python process, workers too, first runs `code`."""
-    (folder / "site").mkdir(exist_ok=True)
-    (folder / "site" / "sitecustomize.py").write_text(textwrap.dedent(code))
-    paths = [str(folder / "site"), os.environ.get("PYTHONPATH")]
-    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    """An environment in which every Python process first runs `code`, to change Python itself.
 
-
-def on_machine(folder, machine, code=""):
-    """An environment in which nodeproof sees a made-up machine."""
-    swap = "import pathlib, nodeproof.system.files as files\n"
-    swap += f"files.ROOT = pathlib.Path({str(machine.root)!r})\n"
-    return patched(folder, swap + textwrap.dedent(code))
+    What changes nodeproof belongs in `support.faults`.
+    """
+    (folder / "prelude.py").write_text(textwrap.dedent(code))
+    return {planting.PRELUDE: str(folder / "prelude.py")}
 
 
 def wait_for(condition, seconds=60):
@@ -84,38 +80,3 @@ def codes(report):
 
 def measured(result, name):
     return [entry for entry in result["measurements"] if entry["name"] == name]
-
-
-def flip_before_each_verify(device):
-    """Code for `patched`: on this device alone, bit 3 at offset 0x100040 will not stay put."""
-    return f"""
-        import nodeproof.checks.memtest.sweeper as sweeper
-        run = sweeper.Sweeper.run
-        def damaged(self, sweep, chunks, *rest):
-            if self.device.info.name == {device!r} and sweep.verifies:
-                (byte,) = self.queue.read(chunks[0], 0x100040, 1)
-                self.queue.write(chunks[0], 0x100040, bytes([byte ^ 8]))
-            return run(self, sweep, chunks, *rest)
-        sweeper.Sweeper.run = damaged
-    """
-
-
-def after_each_product(condition, spoil):
-    """Code for `patched`. `number` counts the products from the first that is kept."""
-    return f"""
-        import itertools, nodeproof.checks.burn.furnace as furnace
-        light = furnace.Furnace.light
-        def spoilt_light(self, *arguments):
-            multiply, numbers, queue = self._multiplier.multiply, itertools.count(-1), self._queue
-            def spoilt(outputs, *rest):
-                multiply(outputs, *rest)
-                for output, number in zip(outputs, numbers):
-                    if {condition}:
-                        {spoil}
-            self._multiplier.multiply = spoilt
-            return light(self, *arguments)
-        furnace.Furnace.light = spoilt_light
-    """
-
-
-FLIP = "queue.write(output, 8, bytes([queue.read(output, 8, 1)[0] ^ 1]))"

@@ -10,6 +10,9 @@ class Machine:
         self.root = Path(root)
         self.memory(total=64 << 30, available=60 << 30)
 
+    def __fspath__(self):
+        return str(self.root)
+
     def write(self, path, text):
         file = self.root / path.lstrip("/")
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
+# On PYTHONPATH, it brings our sitecustomize into a process.
+SITE = TESTS / "support" / "site"
 DATA = TESTS / "data"
 # A standard check of a sound H100.
 RECORDED = DATA / "h100-standard.json"

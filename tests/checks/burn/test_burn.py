@@ -23,8 +23,10 @@ from nodeproof.model.report import Measurement, Result
 from nodeproof.runner.telemetry import Recorder
 from nodeproof.system import memory
 from support import reports
-from support.commands import FLIP, after_each_product, codes, measured, patched, report_of, run
+from support.commands import codes, measured, report_of, run
 from support.devices import find_device, flip_last_byte, opened
+from support.faults.burn import corrupt_products, no_cublas
+from support.faults.node import sensors_read
 from support.jobs import outcome
 
 BRIEF = ("burn", "--duration", "0.4s")
@@ -42,10 +44,8 @@ def test_a_healthy_device_burns_in_each_precision_that_it_has(device_name):
 
 
 @pytest.mark.parametrize(("precision", "product"), [("fp32", 1), ("fp64", 23)])
-def test_one_wrong_bit_in_one_product_fails_and_is_placed(
-    tmp_path, device_name, precision, product
-):
-    faulty = patched(tmp_path, after_each_product(f"number == {product}", FLIP))
+def test_one_wrong_bit_in_one_product_fails_and_is_placed(plant, device_name, precision, product):
+    faulty = plant(corrupt_products("one bit", product))
     flags = ("--duration", 1.5, "--precision", precision, "--device", device_name)
     code, report = report_of("burn", *flags, env=faulty)
     (heat,) = report["results"][0]["evidence"]["heats"]
@@ -58,18 +58,16 @@ def test_one_wrong_bit_in_one_product_fails_and_is_placed(
     assert measured(report["results"][0], "flops") == []
 
 
-@pytest.mark.parametrize("spoil", [FLIP, "queue.write(output, 8, queue.read(output, 4000, 4))"])
-def test_a_fault_that_is_always_there_fails_the_proof(tmp_path, spoil):
-    code, report = report_of(
-        *BRIEF, "--device", "host", env=patched(tmp_path, after_each_product("True", spoil))
-    )
+@pytest.mark.parametrize("how", ["one bit", "misplaced element"])
+def test_a_fault_that_is_always_there_fails_the_proof(plant, how):
+    code, report = report_of(*BRIEF, "--device", "host", env=plant(corrupt_products(how)))
     (heat,) = report["results"][0]["evidence"]["heats"]
     assert (code, heat["proved"], heat["mismatches"]) == (1, False, 0)
 
 
-def test_a_product_that_was_never_made_is_all_wrong(tmp_path):
-    lazy = after_each_product("number == 2", "self._guard.spoil(output)")
-    code, report = report_of(*BRIEF, "--device", "host", env=patched(tmp_path, lazy))
+def test_a_product_that_was_never_made_is_all_wrong(plant):
+    lazy = plant(corrupt_products("never made", product=2))
+    code, report = report_of(*BRIEF, "--device", "host", env=lazy)
     (heat,) = report["results"][0]["evidence"]["heats"]
     assert (code, heat["mismatches"]) == (1, heat["side"] ** 2)
 
@@ -125,18 +123,17 @@ def test_nan_never_compares_as_equal(device, precision, value):
     device.release(golden), device.release(outputs)
 
 
-def test_only_the_faulty_one_of_two_devices_fails(tmp_path, pocl_pair):
-    one = after_each_product(f"number == 3 and self._device.info.name == {pocl_pair[1]!r}", FLIP)
-    _, report = report_of(*BRIEF, "--device", ",".join(pocl_pair), env=patched(tmp_path, one))
+def test_only_the_faulty_one_of_two_devices_fails(plant, pocl_pair):
+    faulty = plant(corrupt_products("one bit", product=3, device=pocl_pair[1]))
+    _, report = report_of(*BRIEF, "--device", ",".join(pocl_pair), env=faulty)
     assert [result["status"] for result in report["results"]] == ["pass", "fail"]
 
 
 @pytest.mark.gpu
-def test_without_cublas_our_own_kernel_runs_and_says_so(tmp_path):
+def test_without_cublas_our_own_kernel_runs_and_says_so(plant):
     if not find_device("cuda:0"):
         pytest.skip("there is no cuda:0")
-    missing = "import nodeproof.checks.burn.cublas as c; c.find_library = lambda *_: None"
-    done = run(*BRIEF, "--device", "cuda:0", env=patched(tmp_path, missing))
+    done = run(*BRIEF, "--device", "cuda:0", env=plant(no_cublas()))
     assert done.returncode == 0 and "own fp32" in done.stdout and "-all]" in done.stdout
 
 
@@ -190,13 +187,9 @@ def test_a_day_of_eight_gpus_makes_a_small_report_and_keeps_the_worst_moment():
     assert len(to_json(replace(report, results=[result] * 8))) < 1e6
 
 
-def test_a_terminal_shows_the_sensors_live(tmp_path):
-    warm = """
-        import nodeproof.system.sensors as sensors
-        sensors.sample = lambda it: sensors.Sample(device=it.name, temperature_c=61, power_w=250)
-    """
+def test_a_terminal_shows_the_sensors_live(plant):
     screen, terminal = pty.openpty()
-    environment = {"TERM": "xterm", **patched(tmp_path, warm)}
+    environment = {"TERM": "xterm", **plant(sensors_read(temperature_c=61, power_w=250))}
     done = run("burn", "--duration", 1.5, "--device", "host", stderr=terminal, env=environment)
     os.set_blocking(screen, False)
     drawn = os.read(screen, 2**16)

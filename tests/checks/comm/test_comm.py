@@ -12,8 +12,18 @@ import pytest
 
 import nodeproof
 from nodeproof.system import launchers
+from support import planting
 from support.commands import NODEPROOF, codes, measured, patched, report_of, run, start, wait_for
 from support.devices import find_device
+from support.faults.comm import (
+    flip_received_bit,
+    refuse_host_buffers,
+    shorten_messages,
+    signal_rank,
+    small_mpi_counts,
+)
+from support.faults.node import host_name, physical_cores
+from support.faults.process import do_nothing_in, hang_in, not_installed
 
 FEW = ("--size", "1,8,100,64KiB", "--samples", 4)
 MPICH = Path(sys.prefix) / "mpich"
@@ -48,20 +58,6 @@ def messages(report):
     return " ".join(f["message"] for result in report["results"] for f in result["findings"])
 
 
-def after_each_loop(code):
-    """Code for `patched`: runs in each rank after a timed loop. `rank` and `self` are in scope."""
-    return f"""
-        import ctypes, os, time, nodeproof.checks.comm.communicator as communicator
-        import nodeproof.system.launchers as launchers
-        real = communicator.Communicator.run
-        def spoilt(self, routine, *arguments):
-            real(self, routine, *arguments)
-            rank = launchers.rank()
-            {code}
-        communicator.Communicator.run = spoilt
-    """
-
-
 def test_latency_has_every_api_and_every_sample_of_both_ranks(mpi):
     code, report = report_of("comm", "latency", "--ranks", 2, *FEW)
     evidence = report["results"][0]["evidence"]
@@ -91,16 +87,10 @@ def test_five_ranks_on_fewer_cores(mpi, test):
         assert bus == pytest.approx(factor * rates[operation, *rest], rel=1e-2, abs=2e-6)
 
 
-def test_counts_beyond_a_c_int_go_as_words_and_in_pieces(tmp_path):
-    small_ints = """
-        import sys
-        if "nodeproof.runner.worker" in sys.orig_argv:
-            import nodeproof.checks.comm.mpi as mpi
-            mpi.MOST_COUNT, mpi._PIECE_BITS = 1000, 10
-    """
+def test_counts_beyond_a_c_int_go_as_words_and_in_pieces(plant):
     for test in ("latency", "bandwidth", "collectives"):
         flags = ("--ranks", 2, "--size", "100KiB", "--samples", 1)
-        assert report_of("comm", test, *flags, env=patched(tmp_path, small_ints))[0] == 0
+        assert report_of("comm", test, *flags, env=plant(small_mpi_counts()))[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -112,10 +102,9 @@ def test_counts_beyond_a_c_int_go_as_words_and_in_pieces(tmp_path):
         ("collectives", "1MiB", "rank 0 on {0} -> rank 1 on {0}, all-gather"),
     ],
 )
-def test_one_wrong_bit_fails_and_names_its_ranks(tmp_path, test, size, named):
-    flip = after_each_loop("ctypes.c_uint8.from_address(self['inbox'] + 5).value ^= rank")
+def test_one_wrong_bit_fails_and_names_its_ranks(plant, test, size, named):
     flags = ("--ranks", 2, "--size", size, "--samples", 1)
-    code, report = report_of("comm", test, *flags, env=patched(tmp_path, flip))
+    code, report = report_of("comm", test, *flags, env=plant(flip_received_bit(rank=1, offset=5)))
     assert (code, codes(report)) == (1, {"comm.mismatch"})
     assert named.format(report["host"]["name"]) in messages(report) and "-> rank 0" not in messages(
         report
@@ -123,22 +112,16 @@ def test_one_wrong_bit_fails_and_names_its_ranks(tmp_path, test, size, named):
     assert report["results"][0]["measurements"] == []
 
 
-def test_messages_that_never_came_are_untouched(tmp_path):
-    lazy = """
-        import nodeproof.checks.comm.communicator as communicator
-        communicator.Communicator.run = lambda self, *arguments: None
-    """
-    code, report = report_of("comm", "collectives", "--ranks", 2, *FEW, env=patched(tmp_path, lazy))
+def test_messages_that_never_came_are_untouched(plant):
+    lazy = plant(do_nothing_in("message loop"))
+    code, report = report_of("comm", "collectives", "--ranks", 2, *FEW, env=lazy)
     assert code == 1 and "untouched" in messages(report)
 
 
-def test_pairs_names_the_host_that_corrupts(tmp_path):
-    code_text = after_each_loop(
-        "ctypes.c_uint8.from_address(self['inbox']).value ^= rank == 2 and routine == 'window'"
-    )
-    code_text += "    import platform; platform.node = lambda: f'node{launchers.rank()}'"
+def test_pairs_names_the_host_that_corrupts(plant):
+    faulty = plant(flip_received_bit(rank=2, routine="window"), host_name("node{rank}"))
     flags = ("--ranks", 4, "--size", "64KiB", "--samples", 1)
-    code, report = report_of("comm", "pairs", *flags, env=patched(tmp_path, code_text))
+    code, report = report_of("comm", "pairs", *flags, env=faulty)
     (finding,) = (f for f in report["results"][0]["findings"] if f["severity"] == "fail")
     assert (code, finding["hosts"]) == (1, ["node2"]) and "Host node2, in 3 pairs" in finding[
         "message"
@@ -151,17 +134,15 @@ def all_gone(processes):
 
 def ranks_of(process):
     found = psutil.Process(process.pid).children(recursive=True)
-    return [one for one in found if "nodeproof.runner.worker" in one.cmdline()]
+    return [one for one in found if planting.WORKER in one.cmdline()]
 
 
-@pytest.mark.parametrize(
-    "how", ["os.kill(os.getpid(), 9)", "os.kill(os.getpid(), 19)"], ids=["dies", "hangs"]
-)
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
 @pytest.mark.parametrize("launched", [False, True])
-def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, mpi, how, launched):
-    fault = after_each_loop(f"rank == 1 and arguments[0] == 100 and {how}")
+def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, plant, mpi, how, launched):
+    faulty = plant(signal_rank(1, how, size_bytes=100))
     options = launcher(2) if launched else {"env": {}}
-    options["env"] |= patched(tmp_path, fault)
+    options["env"] |= faulty
     file, started = tmp_path / "report.json", time.monotonic()
     flags = (*FEW, "--timeout", 6, "--json", file, *(() if launched else ("--ranks", 2)))
     done = run("comm", "latency", *flags, **options)
@@ -169,11 +150,11 @@ def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, mpi, how, launched):
     assert done.returncode and report["verdict"] == "incomplete" and time.monotonic() - started < 30
     assert ("ping-pong", 1, "direct") in figures(report, "latency")
     told = (done.stderr if launched else messages(report)).lower()
-    assert "rank 1 on" in told and ("signal 9" if how.endswith(" 9)") else "is stopped") in told
+    assert "rank 1 on" in told and ("signal 9" if how == signal.SIGKILL else "is stopped") in told
     wait_for(
         lambda: (
             not any(
-                str(tmp_path) in p.info["environ"].get("PYTHONPATH", "")
+                p.info["environ"].get(planting.LOG) == faulty[planting.LOG]
                 for p in psutil.process_iter(["environ"])
                 if p.info["environ"]
             )
@@ -182,14 +163,10 @@ def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, mpi, how, launched):
     )
 
 
-def test_rank_0_names_who_missed_the_roll_call(tmp_path):
-    asleep = """
-        import time, nodeproof.checks.comm.steps as steps, nodeproof.system.launchers as launchers
-        if launchers.rank() == 2:
-            steps.take_corruptions = lambda gym: time.sleep(600)
-    """
+def test_rank_0_names_who_missed_the_roll_call(plant):
+    asleep = plant(hang_in("roll call", rank=2))
     flags = ("--ranks", 3, "--size", 12, "--timeout", 6)
-    code, report = report_of("comm", "collectives", *flags, env=patched(tmp_path, asleep))
+    code, report = report_of("comm", "collectives", *flags, env=asleep)
     assert code == 3 and "waiting for rank 2 on" in messages(report)
 
 
@@ -211,14 +188,10 @@ def test_sigkill_leaves_no_rank(tmp_path):
 
 
 @pytest.mark.parametrize("fault", [False, True])
-def test_under_a_launcher_rank_0_alone_reports_and_all_exit_alike(tmp_path, mpi, fault):
+def test_under_a_launcher_rank_0_alone_reports_and_all_exit_alike(tmp_path, plant, mpi, fault):
     options = launcher(3)
-    options["env"] |= patched(
-        tmp_path,
-        after_each_loop(
-            f"ctypes.c_uint8.from_address(self['inbox']).value ^= {fault} and rank == 2"
-        ),
-    )
+    if fault:
+        options["env"] |= plant(flip_received_bit(rank=2))
     done = run(
         "comm",
         "collectives",
@@ -266,12 +239,12 @@ def test_what_cannot_be_done_is_incomplete(tmp_path, flags, words):
     assert code == 3 and words in messages(report)
 
 
-def test_check_runs_two_local_ranks_even_inside_a_job_or_says_why_not(tmp_path):
+def test_check_runs_two_local_ranks_even_inside_a_job_or_says_why_not(plant):
     only = ("check", "--only", "comm", "--device", "host")
     outer = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "5", "SLURM_JOB_ID": "1", "PMI_RANK": "5"}
     code, report = report_of(*only, env=outer)
     assert code == 0 and len({key[0] for key in figures(report, "bandwidth")}) == 4
-    missing = patched(tmp_path, "import sys; sys.modules['mpi4py'] = None")
+    missing = plant(not_installed("mpi4py"))
     (result,) = report_of(*only, env=missing)[1]["results"]
     assert (
         result["status"] == "skipped" and "MPI is not installed" in result["findings"][0]["message"]
@@ -280,9 +253,9 @@ def test_check_runs_two_local_ranks_even_inside_a_job_or_says_why_not(tmp_path):
     assert result["status"] == "skipped" and "no MPI library" in result["findings"][0]["message"]
 
 
-def test_local_ranks_keep_to_our_cores(tmp_path):
+def test_local_ranks_keep_to_our_cores(plant):
     last = max(os.sched_getaffinity(0))
-    binding = patched(tmp_path, "import nodeproof.system.cpus as c; c.whole_cores = lambda: 2")
+    binding = plant(physical_cores(2))
     flags = ("--ranks", 2, "--size", 8, "--samples", 1)
     command = ["taskset", "-c", str(last), *NODEPROOF]
     code, report = report_of("comm", "collectives", *flags, command=command, env=binding)
@@ -292,10 +265,10 @@ def test_local_ranks_keep_to_our_cores(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "status"),
-    [("self.set(takes_host=0)", "skipped"), ("rank and os.kill(os.getpid(), 9)", "incomplete")],
+    [(refuse_host_buffers(), "skipped"), (signal_rank(1, signal.SIGKILL), "incomplete")],
 )
-def test_check_excuses_a_refused_call_but_no_death(tmp_path, fault, status):
-    env = patched(tmp_path, after_each_loop(fault))
+def test_check_excuses_a_refused_call_but_no_death(plant, fault, status):
+    env = plant(fault)
     (result,) = report_of("check", "--only", "comm", "--device", "host", env=env)[1]["results"]
     assert result["status"] == status
 
@@ -326,15 +299,12 @@ def test_nccl_on_two_ranks_that_share_a_card(tmp_path, test):
 
 
 @pytest.mark.gpu
-def test_nccl_names_ranks_that_share_a_gpu_and_notices_lost_messages(tmp_path):
+def test_nccl_names_ranks_that_share_a_gpu_and_notices_lost_messages(tmp_path, plant):
     if not find_device("cuda:0"):
         pytest.skip("there is no cuda:0")
     flags = ("comm", "collectives", "--backend", "nccl", "--ranks", 2, "--size", "8,1MiB")
     code, report = report_of(*flags, "--device", "cuda:0")
     assert code == 3 and "ranks 0,1 share one GPU" in messages(report)
-    shifted = SHARED_CARD + (
-        "    import nodeproof.checks.comm.communicator as c; run = c.Communicator.run\n"
-        "    c.Communicator.run = lambda self, name, n, *rest: run(self, name, n - 1, *rest)"
-    )
-    code, report = report_of(*flags, "--samples", 1, env=patched(tmp_path, shifted))
+    shifted = patched(tmp_path, SHARED_CARD) | plant(shorten_messages())
+    code, report = report_of(*flags, "--samples", 1, env=shifted)
     assert (code, codes(report)) == (1, {"comm.mismatch"})

@@ -15,36 +15,16 @@ from nodeproof.model.compute import Accuracy, Case, Cell, ComputeEvidence, Run
 from nodeproof.model.levels import Level
 from nodeproof.model.report import Measurement, Result
 from nodeproof.render.summary import summary
-from support.commands import codes, measured, on_machine, patched, report_of, run
+from support.commands import codes, measured, report_of, run
+from support.faults.compute import corrupt_results, memory_for_batches, wrong_reference
+from support.faults.devices import drop_batched_launches
+from support.faults.node import on_machine, worker_cores
 from support.reports import gpu, healthy
 
 QUICK = ("check", "--level", "quick", "--only", "compute", "--device")
 SMALL = ("compute", "--process", "ggtt", "--device")
 CORES = sorted(os.sched_getaffinity(0))
 GGTT = PROCESSES["ggtt"]
-# What becomes of the results, as `values` and as their `bits`.
-ONE_SLIP = "bits[-1] ^= 1"
-LAST_BIT = "bits ^= 1"
-FAR_OFF = "values *= 1.001"
-
-
-def planted(folder, condition, fault, more=""):
-    """An environment in which results go wrong wherever `condition` holds."""
-    code = f"""
-        import os, sys, time
-        if "nodeproof.runner.worker" in sys.orig_argv:
-            from nodeproof.checks.compute.evaluator import Evaluator
-            download = Evaluator.download
-            def faulty(self, batch):
-                values = download(self, batch).copy()
-                bits, cores = values.view(f"u{{values.itemsize}}"), os.sched_getaffinity(0)
-                if {condition}:
-                    {fault}
-                return values
-            Evaluator.download = faulty
-            {more}
-    """
-    return patched(folder, code)
 
 
 def messages(result):
@@ -90,12 +70,13 @@ def test_a_level_that_the_cpu_lacks_is_skipped_and_alone_shows_nothing():
 
 
 @pytest.mark.parametrize(
-    ("fault", "code"),
-    [(FAR_OFF, "compute.wrong"), (f"if batch.events > 999: {ONE_SLIP}", "compute.unsteady")],
+    ("how", "least_events", "code"),
+    [("far off", 0, "compute.wrong"), ("one slip", 1000, "compute.unsteady")],
 )
-def test_a_wrong_cell_is_never_shown(tmp_path, fault, code):
+def test_a_wrong_cell_is_never_shown(tmp_path, plant, how, least_events, code):
     arguments = (*SMALL, "host", "--simd", "none", "--json", tmp_path / "report.json")
-    done = run(*arguments, env=planted(tmp_path, "values.itemsize == 4", fault))
+    faulty = plant(corrupt_results(how, dtype="float32", least_events=least_events))
+    done = run(*arguments, env=faulty)
     rows = [line.split() for line in done.stdout.splitlines() if line.startswith("none")]
     assert done.returncode == 1 and code in done.stdout
     assert rows[0][2] == "1.0x" and rows[1] == ["none", "WRONG"]
@@ -103,19 +84,13 @@ def test_a_wrong_cell_is_never_shown(tmp_path, fault, code):
     assert rate.params["precision"] == "double"
 
 
-def test_a_kernel_that_stops_running_cannot_pass_on_its_old_results(tmp_path):
-    idle = """
-        from nodeproof.devices.host import HostQueue
-        launch = HostQueue.launch
-        HostQueue.launch = lambda self, launches: launch(self, launches * (len(launches) == 1))
-    """
-    code, report = report_of(*SMALL, "host", "--simd", "none", env=patched(tmp_path, idle))
+def test_a_kernel_that_stops_running_cannot_pass_on_its_old_results(plant):
+    code, report = report_of(*SMALL, "host", "--simd", "none", env=plant(drop_batched_launches()))
     assert (code, codes(report)) == (1, {"compute.unsteady"})
 
 
-def test_a_broken_reference_blames_no_device(tmp_path):
-    broken = "from nodeproof.checks.compute import reference; reference.G_SQUARED *= 1.001"
-    code, report = report_of(*QUICK, "host", env=patched(tmp_path, broken))
+def test_a_broken_reference_blames_no_device(plant):
+    code, report = report_of(*QUICK, "host", env=plant(wrong_reference()))
     assert (code, codes(report)) == (3, {"compute.no_reference"})
 
 
@@ -133,46 +108,41 @@ def test_a_healthy_host_passes_the_standard_level():
 
 
 @pytest.mark.parametrize(
-    ("fault", "code"), [(ONE_SLIP, "compute.unsteady"), (FAR_OFF, "compute.wrong")]
+    ("how", "code"), [("one slip", "compute.unsteady"), ("far off", "compute.wrong")]
 )
-def test_a_wrong_result_on_one_core_names_that_core(tmp_path, fault, code):
-    env = planted(tmp_path, f"cores == {{{CORES[-1]}}}", fault)
+def test_a_wrong_result_on_one_core_names_that_core(plant, how, code):
+    env = plant(corrupt_results(how, core=CORES[-1]))
     status, report = report_of(*QUICK, "host", env=env)
     assert (status, codes(report)) == (1, {code})
     (message,) = messages(report["results"][0])
     assert message.startswith(f"On core {CORES[-1]},")
 
 
-def test_of_256_cores_the_one_with_other_last_bits_is_outvoted(tmp_path):
-    many = (
-        "import threading; own = threading.local(); "
-        "os.sched_getaffinity = lambda _: set(getattr(own, 'cores', range(256))); "
-        "os.sched_setaffinity = lambda _, cores: setattr(own, 'cores', cores)"
-    )
-    code, report = report_of(
-        *QUICK, "host", env=planted(tmp_path, "cores == {201}", LAST_BIT, many)
-    )
+def test_of_256_cores_the_one_with_other_last_bits_is_outvoted(plant):
+    faulty = plant(worker_cores(256), corrupt_results("last bits", core=201))
+    code, report = report_of(*QUICK, "host", env=faulty)
     (result,) = report["results"]
     assert (code, codes(report)) == (1, {"compute.outvoted"})
     assert messages(result)[0].startswith("On core 201, results differ from those of 255 siblings")
 
 
-def test_a_core_that_hangs_is_named(tmp_path):
+def test_a_core_that_hangs_is_named(plant):
     last = CORES[-1]
-    env = planted(tmp_path, f"cores == {{{last}}}", "time.sleep(99)")
+    env = plant(corrupt_results("hang", core=last))
     code, report = report_of(*QUICK, "host", "--timeout", "4", env=env)
     assert (code, codes(report)) == (3, {"worker.stalled"})
     assert f"on cores {last}'" in messages(report["results"][0])[0]
 
 
-def test_of_two_devices_the_wrong_one_is_named_if_anything_can_tell(tmp_path, pocl_pair):
-    second = f"self._device.info.name == {pocl_pair[1]!r}"
-    code, report = report_of(*QUICK, ",".join(pocl_pair), env=planted(tmp_path, second, FAR_OFF))
+def test_of_two_devices_the_wrong_one_is_named_if_anything_can_tell(plant, pocl_pair):
+    far_off = plant(corrupt_results("far off", device=pocl_pair[1]))
+    code, report = report_of(*QUICK, ",".join(pocl_pair), env=far_off)
     assert (code, codes(report)) == (1, {"compute.wrong"})
     assert [result["status"] for result in report["results"]] == ["pass", "fail"]
     assert messages(report["results"][1])[0].startswith(f"On {pocl_pair[1]},")
 
-    code, report = report_of(*QUICK, ",".join(pocl_pair), env=planted(tmp_path, second, LAST_BIT))
+    last_bits = plant(corrupt_results("last bits", device=pocl_pair[1]))
+    code, report = report_of(*QUICK, ",".join(pocl_pair), env=last_bits)
     assert (code, codes(report)) == (1, {"compute.undecided"})
     (message,) = messages(report["results"][0])
     assert " against ".join(pocl_pair) in message and "cannot tell" in message
@@ -253,21 +223,15 @@ def test_a_card_with_no_double_is_checked_in_float():
         ("--events 60000000", "has room for"),
     ],
 )
-def test_bad_flags_are_refused_in_one_line(tmp_path, machine, arguments, cause):
+def test_bad_flags_are_refused_in_one_line(plant, machine, arguments, cause):
     machine.memory(total=2**33, available=2**32)
-    done = run("compute", "--device", "host", *arguments.split(), env=on_machine(tmp_path, machine))
+    done = run("compute", "--device", "host", *arguments.split(), env=plant(on_machine(machine)))
     assert (done.returncode, done.stdout) == (2, "")
     assert len(done.stderr.splitlines()) == 1 and cause in done.stderr
 
 
-def test_batches_fit_the_memory_that_a_worker_has_left(tmp_path):
-    short = """
-        import sys, types
-        if "nodeproof.runner.worker" in sys.orig_argv:
-            from nodeproof.checks.compute import evaluator
-            evaluator.memory = types.SimpleNamespace(available_bytes=lambda: 1000 * 5 * 128)
-    """
-    flags, env = (*SMALL, "host", "--simd", "none"), patched(tmp_path, short)
+def test_batches_fit_the_memory_that_a_worker_has_left(plant):
+    flags, env = (*SMALL, "host", "--simd", "none"), plant(memory_for_batches(1000 * 5 * 128))
     code, report = report_of(*flags, env=env)
     sizes = [cell["batch_events"] for cell in report["results"][0]["evidence"]["cells"]]
     assert (code, sizes) == (0, [500, 500])
@@ -320,7 +284,7 @@ def test_bad_input_raises_a_usage_error_that_names_it(change, cause):
         nodeproof.matrix_elements(**{"process": "ggtt", "momenta": events(3), **change})
 
 
-def test_a_caller_never_gets_values_from_a_device_that_computes_wrongly(tmp_path):
+def test_a_caller_never_gets_values_from_a_device_that_computes_wrongly(plant):
     script = """
 import sys, nodeproof, numpy
 try:
@@ -328,5 +292,5 @@ try:
 except RuntimeError as error:
     print(error, {"llvmlite", "pyopencl", "cuda.bindings.driver"} & set(sys.modules))
 """
-    done = run("-c", script, command=[sys.executable], env=planted(tmp_path, "True", FAR_OFF))
+    done = run("-c", script, command=[sys.executable], env=plant(corrupt_results("far off")))
     assert "known events wrong" in done.stdout and done.stdout.endswith("set()\n")

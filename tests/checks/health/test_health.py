@@ -12,16 +12,9 @@ from nodeproof.model.messages import Inspected
 from nodeproof.runner import survey
 from nodeproof.runner.options import Options
 from nodeproof.system.host_state import read
-from support.commands import (
-    codes,
-    on_machine,
-    patched,
-    region_of,
-    report_of,
-    run,
-    start,
-    wait_for,
-)
+from support.commands import codes, region_of, report_of, run, start, wait_for
+from support.faults.node import on_machine
+from support.faults.process import hang_in, no_workers
 from support.machine import AMD
 
 XID = "[ 12.5] NVRM: Xid (PCI:0000:19:00): {}, pid=1, name=a\n"
@@ -114,9 +107,9 @@ def test_a_switch_is_not_shown_as_a_sound_gpu(tmp_path):
     assert [(one.device, one.status) for one in results] == [("host", "fail")]
 
 
-def test_health_says_what_it_could_not_read_and_counts_ports(tmp_path, machine):
+def test_health_says_what_it_could_not_read_and_counts_ports(tmp_path, plant, machine):
     port(machine, "mlx5_0")
-    environment = {**on_machine(tmp_path, machine), "PATH": ""}
+    environment = {**plant(on_machine(machine)), "PATH": ""}
     done = run("health", "--device", "host", env=environment)
     assert (
         done.returncode == 0
@@ -130,38 +123,36 @@ def test_health_says_what_it_could_not_read_and_counts_ports(tmp_path, machine):
     assert (code, codes(report)) == (1, {"ib.count"})
 
 
-def test_a_fault_on_a_gpu_that_is_not_ours_is_only_noted(tmp_path, machine):
+def test_a_fault_on_a_gpu_that_is_not_ours_is_only_noted(plant, machine):
     machine.nvidia_gpu("0000:19:00.0", 0, granted=False)
     machine.write("/dev/kmsg", f"{QUIET_LOG}\n4,2,9,-;NVRM: Xid (PCI:0000:19:00): 79, off the bus")
-    done = run("health", "--device", "host", env=on_machine(tmp_path, machine))
+    done = run("health", "--device", "host", env=plant(on_machine(machine)))
     assert done.returncode == 0 and "this run is not about" in done.stdout
 
 
-def test_check_reports_a_bit_that_ecc_corrected_during_its_memory_test(tmp_path, machine):
+def test_check_reports_a_bit_that_ecc_corrected_during_its_memory_test(plant, machine):
     size = (24 << 20) + 5 * 4096
     dimm(machine), machine.write("/dev/kmsg", QUIET_LOG)
     machine.memory(total=1 << 30, available=(256 << 20) + size)
     flags = ("--level", "burn-in", "--duration", 3, "--only", "health,memtest", "--device", "host")
-    process = start("check", *flags, "--json", "-", env=on_machine(tmp_path, machine))
+    process = start("check", *flags, "--json", "-", env=plant(on_machine(machine)))
     wait_for(lambda: region_of(process, size))
     dimm(machine, corrected=1)
     report = json.loads(process.communicate(timeout=60)[0])
     assert (report["verdict"], codes(report)) == ("warn", {"host.ecc"})
 
 
-def test_a_reader_that_hangs_is_incomplete(tmp_path):
-    hang = "import time, nodeproof.system.host_state as state; state.read = lambda: time.sleep(99)"
+def test_a_reader_that_hangs_is_incomplete(plant):
     code, report = report_of(
-        "health", "--device", "host", "--timeout", 2, env=patched(tmp_path, hang)
+        "health", "--device", "host", "--timeout", 2, env=plant(hang_in("host state"))
     )
     assert (code, codes(report)) == (3, {"worker.stalled"})
 
 
 @pytest.mark.parametrize(("xid", "line"), [(13, "pass"), (48, "fail xid.hardware 0000:19:00.0")])
-def test_a_file_is_judged_and_this_machine_is_not(tmp_path, xid, line):
+def test_a_file_is_judged_and_this_machine_is_not(tmp_path, plant, xid, line):
     (tmp_path / "dmesg").write_text(XID.format(xid))
-    no_workers = patched(tmp_path, "import subprocess; subprocess.Popen.__init__ = None")
-    done = run("health", "--kernel-log", tmp_path / "dmesg", "--quiet", env=no_workers)
+    done = run("health", "--kernel-log", tmp_path / "dmesg", "--quiet", env=plant(no_workers()))
     assert (done.stdout, done.returncode) == (f"{line}\n", +(xid == 48))
 
 

@@ -8,8 +8,12 @@ import pytest
 
 import nodeproof
 from nodeproof.render.links import coverage
-from support.commands import codes, measured, on_machine, patched, report_of, run
+from support.commands import codes, measured, report_of, run
 from support.devices import find_device
+from support.faults.devices import force_peer_access, one_card_as_two, opencl_as_gpus
+from support.faults.links import corrupt_copies, pace_copies, wrong_pointer_chase
+from support.faults.node import on_machine
+from support.faults.process import device_error_in
 
 SMALL = ("links", "--size", "64KiB", "--copies", 4, "--samples", 1)
 KEYS = ("source", "target", "pattern", "mode", "engine")
@@ -23,23 +27,6 @@ def scenarios(report, name="bandwidth"):
 def findings(report, severity):
     found = (finding for result in report["results"] for finding in result["findings"])
     return [finding for finding in found if finding["severity"] == severity]
-
-
-def on_path(source, target, instead):
-    """Code for `patched`: each copy from source to target runs `instead`, which may call `copy`."""
-    return f"""
-        import os, time, nodeproof.checks.links.batch as batch
-        lanes = batch._lanes
-        def spoilt(fabric, scenario, size, slots, relayed):
-            made = lanes(fabric, scenario, size, slots, relayed)
-            for number, (route, lane) in enumerate(zip(scenario.routes, made)):
-                def faulty(slot, copy=lane.copy, lane=lane):
-                    {instead}
-                if route[:2] == {(source, target)!r} and not relayed:
-                    made[number] = lane._replace(copy=faulty)
-            return made
-        batch._lanes = spoilt
-    """
 
 
 def test_a_device_and_the_host_exchange_data_in_every_way(device_name):
@@ -80,21 +67,16 @@ def test_with_eight_devices_each_ordered_pair_appears_once_in_each_way(pocl_pair
 
 
 @pytest.mark.parametrize(
-    ("instead", "words"),
+    ("how", "words"),
     [
-        (
-            "copy(slot); slot == 3 and lane.queue.launch([batch.Launch(lane.worker.copy, 1,"
-            " (lane.target.shared, fabric.end('host', scenario.routes[0].worker).memory,"
-            " 3 * 4096 + 1, 1))])",
-            "1 of 20,480 words wrong",
-        ),
-        ("pass", "8,192 of 8,192 words wrong (8,192 untouched), the first at offset 0x0"),
+        ("one wrong word", "1 of 20,480 words wrong"),
+        ("lose all", "8,192 of 8,192 words wrong (8,192 untouched), the first at offset 0x0"),
     ],
     ids=["one word of one copy", "a copy that does nothing"],
 )
-def test_wrong_data_in_one_direction_names_that_path_alone(tmp_path, pocl_pair, instead, words):
+def test_wrong_data_in_one_direction_names_that_path_alone(plant, pocl_pair, how, words):
     one, other = pocl_pair
-    faulty = patched(tmp_path, on_path(other, one, instead))
+    faulty = plant(corrupt_copies(other, one, how))
     code, report = report_of(*SMALL, "--device", f"{one},{other}", env=faulty)
     (finding,) = findings(report, "fail")
     assert (code, [result["status"] for result in report["results"]]) == (1, ["pass", "fail"])
@@ -107,35 +89,29 @@ def test_wrong_data_in_one_direction_names_that_path_alone(tmp_path, pocl_pair, 
     assert (other, one) not in pairs and (one, other) in pairs
 
 
-def test_a_bad_host_link_is_named_and_shown(tmp_path, device_name):
+def test_a_bad_host_link_is_named_and_shown(plant, device_name):
     ends = ("host", device_name)
-    faulty = patched(tmp_path, on_path(*ends, "slot != 1 and copy(slot)"))
+    faulty = plant(corrupt_copies(*ends, "lose the second"))
     done = run(*SMALL, "--device", device_name, env=faulty)
     assert done.returncode == 1 and "WRONG" in done.stdout
     assert done.stdout.count("words wrong") == 1 and "{} -> {} (".format(*ends) in done.stdout
 
 
-def test_a_source_that_lost_its_data_does_not_blame_the_link(tmp_path, pocl_pair):
-    instead = "lane.source.owner.payloads.queue.write(lane.source.own, 0, bytes(8)); copy(slot)"
-    faulty = patched(tmp_path, on_path(pocl_pair[0], "host", instead))
+def test_a_source_that_lost_its_data_does_not_blame_the_link(plant, pocl_pair):
+    faulty = plant(corrupt_copies(pocl_pair[0], "host", "erase the source"))
     code, report = report_of(*SMALL, "--device", pocl_pair[0], env=faulty)
     assert (code, codes(report)) == (1, {"links.bad_source"})
 
 
-def test_a_wrong_read_in_the_pointer_chase_fails(tmp_path, pocl_pair):
-    off_by_one = """
-        import nodeproof.checks.links.programs as programs
-        walk = programs.sum_of_walk
-        programs.sum_of_walk = lambda key, lines, steps: walk(key, lines, steps - 1)
-    """
-    code, report = report_of(*SMALL, "--device", pocl_pair[0], env=patched(tmp_path, off_by_one))
+def test_a_wrong_read_in_the_pointer_chase_fails(plant, pocl_pair):
+    code, report = report_of(*SMALL, "--device", pocl_pair[0], env=plant(wrong_pointer_chase()))
     assert (code, codes(report), scenarios(report, "latency")) == (1, {"links.mismatch"}, [])
 
 
-@pytest.mark.parametrize("instead", ["time.sleep(600)", "os.abort()"])
-def test_a_lost_copy_is_incomplete_and_the_other_paths_still_run(tmp_path, pocl_pair, instead):
+@pytest.mark.parametrize("how", ["hang", "crash"])
+def test_a_lost_copy_is_incomplete_and_the_other_paths_still_run(plant, pocl_pair, how):
     one, other = pocl_pair
-    faulty = patched(tmp_path, on_path(one, "host", instead))
+    faulty = plant(corrupt_copies(one, "host", how))
     code, report = report_of(*SMALL, "--device", f"{one},{other}", "--timeout", 8, env=faulty)
     (finding,) = findings(report, "incomplete")
     assert (code, finding["code"]) == (3, "links.lost") and f"{one} -> host" in finding["message"]
@@ -145,25 +121,14 @@ def test_a_lost_copy_is_incomplete_and_the_other_paths_still_run(tmp_path, pocl_
     assert set(found.values()) == {1}
 
 
-def test_a_device_that_will_not_open_is_left_out(tmp_path, pocl_pair):
-    refusal = f"""
-        import nodeproof.checks.links.fabric as fabric, nodeproof.model.errors as errors
-        own_end = fabric.Fabric._own_end
-        def refuse(self, info):
-            if info.name == {pocl_pair[0]!r}:
-                raise errors.DeviceError("busy", cure="Wait.")
-            return own_end(self, info)
-        fabric.Fabric._own_end = refuse
-    """
-    code, report = report_of(
-        *SMALL, "--device", ",".join(pocl_pair), env=patched(tmp_path, refusal)
-    )
+def test_a_device_that_will_not_open_is_left_out(plant, pocl_pair):
+    refusal = plant(device_error_in("link setup", "busy", cure="Wait.", device=pocl_pair[0]))
+    code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=refusal)
     assert (code, [result["status"] for result in report["results"]]) == (3, ["incomplete", "pass"])
 
 
-def test_opencl_gpus_are_staged_since_a_driver_may_move_their_buffers(tmp_path, pocl_pair):
-    gpus = "import nodeproof.devices.opencl_survey as survey; survey._is_gpu = lambda _: True"
-    code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=patched(tmp_path, gpus))
+def test_opencl_gpus_are_staged_since_a_driver_may_move_their_buffers(plant, pocl_pair):
+    code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=plant(opencl_as_gpus()))
     between = [key for key in scenarios(report) if "host" not in key[:2] and key[0] != key[1]]
     assert between == [(*pair, "one-way", "staged", "copy") for pair in permutations(pocl_pair)]
     assert code == 0 and {one["code"] for one in findings(report, "info")} >= {"links.staged"}
@@ -177,8 +142,8 @@ def two_nodes(machine):
     return machine
 
 
-def test_copies_between_numa_nodes(tmp_path, machine):
-    environment = on_machine(tmp_path, two_nodes(machine))
+def test_copies_between_numa_nodes(plant, machine):
+    environment = plant(on_machine(two_nodes(machine)))
     code, report = report_of(*SMALL, "--device", "host", env=environment)
     (result,) = report["results"]
     keys = ("source_numa", "target_numa", "pattern", "mode")
@@ -191,27 +156,9 @@ def test_copies_between_numa_nodes(tmp_path, machine):
 
 
 @pytest.mark.parametrize("turns", ["none", "each copy", "each queue"])
-def test_serialised_transfers_are_not_reported_as_their_sum(tmp_path, machine, turns):
+def test_serialised_transfers_are_not_reported_as_their_sum(plant, machine, turns):
     """Each copy takes 20 ms, whatever the machine's load, and may have to wait for the other's."""
-    slow = f"""
-        import contextlib, threading, time, nodeproof.devices.host as host
-        import nodeproof.checks.links.batch as batch
-        engine = threading.Lock() if {turns == "each copy"} else contextlib.nullcontext()
-        def pause():
-            with engine:
-                time.sleep(0.02)
-        time_lanes = batch._time
-        def paced(lanes, copies, gated, while_busy):
-            def copier(lane):
-                def copy(slot):
-                    if {turns == "each queue"} and gated and slot == 0 and lane is not lanes[0]:
-                        lane.queue._do(lambda: time.sleep(0.02 * (copies + 1)))
-                    lane.queue._do(pause), lane.copy(slot)
-                return lane._replace(copy=copy)
-            return time_lanes([copier(lane) for lane in lanes], copies, gated, while_busy)
-        batch._time = paced
-    """
-    environment = on_machine(tmp_path, two_nodes(machine), slow)
+    environment = plant(on_machine(two_nodes(machine)), pace_copies(turns))
     _, report = report_of(*SMALL, "--copies", 8, "--device", "host", env=environment)
     transfers = report["results"][0]["evidence"]["transfers"]
     alone = max(one["rate_gb_s"] for one in transfers if one["pattern"] == "one-way")
@@ -250,28 +197,16 @@ def test_check_runs_the_host_links_when_quick_and_says_when_there_are_none(pocl_
 @pytest.mark.gpu
 @pytest.mark.parametrize("peers", ["as the driver says", "forced"])
 @pytest.mark.parametrize("fault", [False, True])
-def test_two_contexts_on_one_card(tmp_path, peers, fault):
+def test_two_contexts_on_one_card(plant, peers, fault):
     if not find_device("cuda:0"):
         pytest.skip("there is no cuda:0")
-    twice = f"""
-        import nodeproof.devices as devices, nodeproof.runner.supervisor as supervisor
-        from msgspec.structs import replace
-        survey = devices.survey
-        devices.survey = lambda name: [replace(survey(name)[0], name=f"cuda:{{n}}") for n in (0, 1)]
-        supervisor.environment_for = lambda _: {{}}
-        if {peers == "forced"}:
-            import nodeproof.devices.cuda as cuda
-            # The driver joins no two contexts of one card, but both can reach mapped memory.
-            call, granted, kept = cuda.call, ("DeviceCanAccessPeer", "CtxEnablePeerAccess"), []
-            cuda.call = lambda name, *rest: name in granted or call(name, *rest)
-            def mapped(device, size):
-                kept.append(device.aliases(size))
-                return kept[-1].__enter__()[0].at(0, size)
-            cuda.CudaDevice.allocate = mapped
-    """
-    code_text = twice + (on_path("cuda:1", "cuda:0", "pass") if fault else "")
+    faults = [one_card_as_two()]
+    if peers == "forced":
+        faults.append(force_peer_access())
+    if fault:
+        faults.append(corrupt_copies("cuda:1", "cuda:0", "lose all"))
     flags = ("--device", "cuda", "--size", "4MiB", "--timeout", 20)
-    code, report = report_of(*SMALL, *flags, env=patched(tmp_path, code_text))
+    code, report = report_of(*SMALL, *flags, env=plant(*faults))
     assert (code, codes(report)) == ((1, {"links.mismatch"}) if fault else (0, set())), findings(
         report, "incomplete"
     )
@@ -285,9 +220,9 @@ def test_two_contexts_on_one_card(tmp_path, peers, fault):
         assert patterns == {"local", "one-way", "duplex", "one-to-many", "many-to-one"}
 
 
-def test_the_last_copy_of_the_last_flow_is_verified(tmp_path, machine):
-    lazy = on_path("host:1", "host:0", "(len(made), slot) == (2, slots - 1) or copy(slot)")
-    environment = on_machine(tmp_path, two_nodes(machine), lazy)
+def test_the_last_copy_of_the_last_flow_is_verified(plant, machine):
+    lazy = corrupt_copies("host:1", "host:0", "lose the last of a duplex")
+    environment = plant(on_machine(two_nodes(machine)), lazy)
     code, report = report_of(*SMALL, "--device", "host", env=environment)
     assert (code, codes(report)) == (1, {"links.mismatch"})
     damage = report["results"][0]["evidence"]["damage"]

@@ -5,16 +5,9 @@ import os
 import pytest
 
 from support.bit_fade import FADE, SIZE, finish, in_second_wait, memory_of
-from support.commands import (
-    codes,
-    measured,
-    on_machine,
-    patched,
-    region_of,
-    report_of,
-    start,
-    wait_for,
-)
+from support.commands import codes, measured, region_of, report_of, start, wait_for
+from support.faults.memtest import erase_value_before_sweep
+from support.faults.node import on_machine
 
 
 def test_a_bit_flipped_during_bit_fade_is_exactly_one_mismatch():
@@ -55,28 +48,19 @@ def test_a_wholly_wrong_region_is_counted_exactly_and_can_stop_the_run():
 
 
 @pytest.mark.parametrize(("counter", "verdict"), [("ce_count", "warn"), ("ue_count", "fail")])
-def test_an_error_that_ecc_caught_during_the_test_is_reported(tmp_path, machine, counter, verdict):
+def test_an_error_that_ecc_caught_during_the_test_is_reported(plant, machine, counter, verdict):
     file = f"/sys/devices/system/edac/mc/mc0/{counter}"
     machine.write(file, 4)
-    parent = start(*FADE, "--fade-wait", "1s", env=on_machine(tmp_path, machine))
+    parent = start(*FADE, "--fade-wait", "1s", env=plant(on_machine(machine)))
     wait_for(lambda: region_of(parent, SIZE))
     machine.write(file, 5)
     assert finish(parent)[1]["verdict"] == verdict
 
 
-def test_the_seed_repeats_a_runs_data(tmp_path):
-    lose_a_store = """
-        import nodeproof.checks.memtest.sweeper as sweeper
-        run = sweeper.Sweeper.run
-        def damaged(self, sweep, chunks, *rest):
-            self.queue.write(chunks[0], 64, bytes(8))
-            return run(self, sweep, chunks, *rest)
-        sweeper.Sweeper.run = damaged
-    """
-
+def test_the_seed_repeats_a_runs_data(plant):
     def records(*seed):
         arguments = (*FADE[:5], "--tests", "1,4,7", *seed)
-        _, report = report_of(*arguments, env=patched(tmp_path, lose_a_store))
+        _, report = report_of(*arguments, env=plant(erase_value_before_sweep()))
         return report["seed"], report["results"][0]["evidence"]["records"]
 
     seed, first = records()

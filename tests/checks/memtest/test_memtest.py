@@ -8,7 +8,9 @@ from nodeproof.checks.memtest import job as memtest
 from nodeproof.devices.host import HostQueue
 from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.quantities import GIB, MIB, Size
-from support.commands import SMALL_MEMTEST, codes, measured, on_machine, patched, report_of
+from support.commands import SMALL_MEMTEST, codes, measured, report_of
+from support.faults.memtest import short_level, steady_clock
+from support.faults.node import on_machine
 from support.jobs import outcome
 
 
@@ -36,13 +38,9 @@ def test_the_smallest_region_is_one_word(device_name):
     assert code == 0 and len(tests) == 11 and all(test["words_verified"] for test in tests)
 
 
-def test_a_level_short_of_time_drops_tests_and_never_cover(tmp_path):
-    hurry = """
-        import nodeproof.checks.memtest.request as request
-        request._STANDARD_S = 0.01
-    """
+def test_a_level_short_of_time_drops_tests_and_never_cover(plant):
     code, report = report_of(
-        "check", "--only", "memtest", "--device", "host", env=patched(tmp_path, hurry)
+        "check", "--only", "memtest", "--device", "host", env=plant(short_level(0.01))
     )
     (result,) = report["results"]
     assert code == 0 and measured(result, "bytes_tested")[0]["value"] >= GIB
@@ -54,41 +52,35 @@ def test_a_level_short_of_time_drops_tests_and_never_cover(tmp_path):
     ("seconds", "finished"),
     [(215, [0, 1, 2, 3, 4, 7, 11]), (180, [0, 1, 2, 3, 4, 5, 7, 8]), (900, [*range(9), 10, 11])],
 )
-def test_a_level_runs_first_what_finds_most(tmp_path, machine, seconds, finished):
-    clock = f"""
-        from nodeproof.checks.memtest import job, request
-        request._STANDARD_S = {seconds}
-        # One sweep over the region takes a second.
-        job._MARGIN = 1
-        job.MemoryRun._seconds_for = lambda run, moved: moved / 2**21
-        job.MemoryRun._elapsed_s = property(lambda run: run._bytes_done / 2**21)
-    """
+def test_a_level_runs_first_what_finds_most(plant, machine, seconds, finished):
+    # One sweep over the region takes a second.
+    clock = short_level(seconds), steady_clock(bytes_per_s=2**21)
     machine.cgroup_v2("/job", {"/job": {"memory.max": 258 * MIB, "memory.current": 0}})
     arguments = ("check", "--only", "memtest", "--device", "host")
-    _, report = report_of(*arguments, env=on_machine(tmp_path, machine, clock))
+    _, report = report_of(*arguments, env=plant(on_machine(machine), *clock))
     tests = report["results"][0]["evidence"]["tests"]
     assert sorted(test["test"] for test in tests if test["passes"]) == finished
 
 
-def test_burn_in_takes_all_that_is_free_to_us_and_repeats(tmp_path, machine):
+def test_burn_in_takes_all_that_is_free_to_us_and_repeats(plant, machine):
     machine.cgroup_v2("/job", {"/job": {"memory.max": 258 * MIB, "memory.current": 0}})
     arguments = ("check", "--level", "burn-in", "--duration", "4s", "--only", "memtest")
-    code, report = report_of(*arguments, "--device", "host", env=on_machine(tmp_path, machine))
+    code, report = report_of(*arguments, "--device", "host", env=plant(on_machine(machine)))
     evidence = report["results"][0]["evidence"]
     assert (code, evidence["region_bytes"]) == (0, 2 * MIB)
     assert evidence["passes"] > 1 and report["duration_s"] >= 4
 
 
-def test_less_than_an_explicit_size_is_incomplete(tmp_path, machine):
+def test_less_than_an_explicit_size_is_incomplete(plant, machine):
     machine.memory(total=GIB, available=260 * MIB)
-    code, report = report_of(*SMALL_MEMTEST, "--size", "8M", env=on_machine(tmp_path, machine))
+    code, report = report_of(*SMALL_MEMTEST, "--size", "8M", env=plant(on_machine(machine)))
     assert (code, codes(report)) == (3, {"memory.short"})
 
 
-def test_a_cgroup_with_no_room_is_incomplete(tmp_path, machine):
+def test_a_cgroup_with_no_room_is_incomplete(plant, machine):
     machine.cgroup_v2("/job", {"/job": {"memory.max": 200 * MIB, "memory.current": 0}})
     code, report = report_of(
-        "check", "--only", "memtest", "--device", "host", env=on_machine(tmp_path, machine)
+        "check", "--only", "memtest", "--device", "host", env=plant(on_machine(machine))
     )
     assert (code, codes(report)) == (3, {"memory.untested"})
 

@@ -3,7 +3,13 @@
 import pytest
 
 import nodeproof
-from support.commands import codes, flip_before_each_verify, patched, report_of, run
+from support.commands import codes, patched, report_of, run
+from support.faults.memtest import (
+    flip_bit_before_verify,
+    inject_nothing,
+    misreport_offsets,
+    no_real_alias,
+)
 
 SMALL = ("memtest", "--size", "2MiB", "--iterations", 2)
 
@@ -31,24 +37,14 @@ def test_the_alias_is_planted_under_a_python_built_for_an_old_glibc(tmp_path):
 @pytest.mark.parametrize(
     ("breakage", "code", "words"),
     [
-        (
-            "log.Record = (lambda R: lambda at, *r: R(at + 8, *r))(log.Record)",
-            "selftest.missed",
-            "Flipped",
-        ),
-        (
-            "host.mmap.mmap = lambda file, size, flags=0, real=mmap.mmap: real(-1, size)",
-            "selftest.missed",
-            "Aliased",
-        ),
-        (flip_before_each_verify("host"), "selftest.noisy", "control run"),
+        (misreport_offsets(), "selftest.missed", "Flipped"),
+        (no_real_alias(), "selftest.missed", "Aliased"),
+        (flip_bit_before_verify("host"), "selftest.noisy", "control run"),
     ],
     ids=["wrong offsets", "no real alias", "bad memory"],
 )
-def test_selftest_can_fail(tmp_path, breakage, code, words):
-    imports = "import mmap, nodeproof.checks.memtest.log as log, nodeproof.devices.host as host"
-    code_text = breakage if "\n" in breakage else f"{imports}\n{breakage}"
-    done = run("selftest", "--device", "host", env=patched(tmp_path, code_text))
+def test_selftest_can_fail(plant, breakage, code, words):
+    done = run("selftest", "--device", "host", env=plant(breakage))
     assert done.returncode == 1 and code in done.stdout and words in done.stdout
 
 
@@ -64,17 +60,16 @@ def test_injected_flips_fail_like_real_ones_and_are_marked(device_name, tests):
     assert "rehearsal" in result["findings"][0]["action"]
 
 
-def test_a_real_fault_is_not_taken_for_a_rehearsal(tmp_path):
-    faulty = patched(tmp_path, flip_before_each_verify("host"))
+def test_a_real_fault_is_not_taken_for_a_rehearsal(plant):
+    faulty = plant(flip_bit_before_verify("host"))
     done = run(*SMALL, "--device", "host", "--tests", 2, "--inject", 2, env=faulty)
     assert "planted only 2. First: test 2, offset 0x100040" in done.stdout
     assert "Drain the node" in done.stdout and "rehearsal" not in done.stdout
 
 
-def test_a_planted_flip_that_goes_unnoticed_never_passes(tmp_path):
-    blind = "import nodeproof.checks.memtest.job as job; job.flip = lambda *_: {8: 1}"
+def test_a_planted_flip_that_goes_unnoticed_never_passes(plant):
     flags = ("--device", "host", "--tests", 2, "--inject", 1)
-    code, report = report_of(*SMALL, *flags, env=patched(tmp_path, blind))
+    code, report = report_of(*SMALL, *flags, env=plant(inject_nothing()))
     assert (code, codes(report)) == (3, {"memory.unnoticed"})
 
 

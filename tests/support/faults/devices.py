@@ -1,0 +1,45 @@
+"""Back ends that show other devices than they have, or drop work."""
+
+from msgspec.structs import replace
+
+from support.planting import assign, fault, wrap
+
+
+@fault
+def drop_batched_launches():
+    """The host runs a kernel that is launched alone, and none of a batch."""
+
+    @wrap("nodeproof.devices.host.HostQueue.launch")
+    def idle(launch, queue, launches):
+        return launch(queue, launches if len(launches) == 1 else [])
+
+
+@fault
+def opencl_as_gpus():
+    assign("nodeproof.devices.opencl_survey._is_gpu", lambda _: True)
+
+
+@fault
+def one_card_as_two():
+    """cuda:0 and cuda:1 are two contexts on the first card."""
+
+    @wrap("nodeproof.devices.survey")
+    def twice(survey, backend):
+        return [replace(survey(backend)[0], name=f"cuda:{index}") for index in (0, 1)]
+
+    assign("nodeproof.runner.supervisor.environment_for", lambda _: {})
+
+
+@fault
+def force_peer_access():
+    """The driver joins no two contexts of one card, but both can reach mapped memory."""
+    kept = []
+
+    @wrap("nodeproof.devices.cuda.call")
+    def granted(call, name, *arguments):
+        return name in ("DeviceCanAccessPeer", "CtxEnablePeerAccess") or call(name, *arguments)
+
+    @wrap("nodeproof.devices.cuda.CudaDevice.allocate")
+    def mapped(_, device, size_bytes):
+        kept.append(device.aliases(size_bytes))
+        return kept[-1].__enter__()[0].at(0, size_bytes)
