@@ -1,10 +1,12 @@
 import os
+import secrets
 
 import pytest
 from hypothesis import settings
 
 from nodeproof import devices
 from nodeproof.system import files
+from support import planting
 from support.devices import find_device, opened
 from support.faults import Planter
 from support.machine import Machine
@@ -41,6 +43,16 @@ def own_environment(tmp_path_factory):
         for name in ("NODEPROOF_CACHE_DIR", "NODEPROOF_DEVICES", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def run_group():
+    """The runs of one test see each other, and no other nodeproof on this machine."""
+    group = f"nodeproof-{secrets.token_hex(6)}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(planting.SOCKET_PREFIX, group)
+        patch.setenv(planting.GROUP, group)
+        yield group
 
 
 @pytest.fixture

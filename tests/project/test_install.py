@@ -13,7 +13,8 @@ import typer
 
 import nodeproof
 from nodeproof.cli.main import app
-from support.paths import ROOT
+from support import planting
+from support.paths import ROOT, SITE
 
 BASH = shutil.which("bash")
 COMPLETE = """
@@ -34,7 +35,7 @@ def source_files(folder):
     return folder
 
 
-def test_the_readmes_commands_work_with_no_compiler_and_no_home(tmp_path):
+def test_the_readmes_commands_work_with_no_compiler_and_no_home(tmp_path, run_group):
     venv.create(tmp_path / "venv", symlinks=True)
     (packages,) = (tmp_path / "venv" / "lib").glob("python*/site-packages")
     # It borrows our dependencies, so that nothing is downloaded.
@@ -43,6 +44,8 @@ def test_the_readmes_commands_work_with_no_compiler_and_no_home(tmp_path):
         "PATH": str(tmp_path / "venv" / "bin"),
         "HOME": "/proc/nowhere",
         "NODEPROOF_DEVICES": "host",
+        "PYTHONPATH": str(SITE),
+        planting.GROUP: run_group,
         **dict.fromkeys(["PIP_NO_DEPS", "PIP_NO_INDEX", "PIP_IGNORE_INSTALLED"], "1"),
         "PIP_NO_BUILD_ISOLATION": "0",  # pip reads this one upside down.
     }

@@ -16,7 +16,9 @@ from importlib.machinery import PathFinder
 FAULTS = "NODEPROOF_TEST_FAULTS"
 LOG = "NODEPROOF_TEST_FAULT_LOG"
 PRELUDE = "NODEPROOF_TEST_PRELUDE"
+GROUP = "NODEPROOF_TEST_GROUP"
 WORKER = "nodeproof.runner.worker"
+SOCKET_PREFIX = "nodeproof.runner.rivals.SOCKET_PREFIX"
 
 _SUPPORT = __file__.rpartition("/")[0]
 _BROKEN_FAULT_EXIT = 70
@@ -145,6 +147,9 @@ def _plant(described):
 
 def start():
     sys.meta_path.insert(0, _ImportHook())
+    if group := os.environ.get(GROUP):
+        # Not noted as wanted: most processes never look for other runs.
+        _pending.append((SOCKET_PREFIX, lambda _: group))
     try:
         if prelude := os.environ.get(PRELUDE):
             import runpy

@@ -15,6 +15,8 @@ from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.report import Result
 from nodeproof.system.files import at, read_text
 
+# Runs see each other only if their sockets' names begin alike.
+SOCKET_PREFIX = "nodeproof"
 _LOOK_INTERVAL_S = 0.5
 # These move data between devices, so a rival at either end slows them.
 _JOINT_CHECKS = ("links", "comm")
@@ -38,12 +40,12 @@ class Rivals:
             for identity in set(self._identities.values()):
                 with suppress(OSError):  # A sandbox may forbid sockets.
                     sign = stack.enter_context(socket.socket(socket.AF_UNIX))
-                    sign.bind(f"\0nodeproof/{self._run}/{identity}")
+                    sign.bind(f"\0{SOCKET_PREFIX}/{self._run}/{identity}")
             yield
 
     def _look(self) -> None:
         self._looked = time.monotonic()
-        signs = re.findall(r"@nodeproof/(\w+)/(\S+)", read_text(at("/proc/net/unix")))
+        signs = re.findall(rf"@{SOCKET_PREFIX}/(\w+)/(\S+)", read_text(at("/proc/net/unix")))
         theirs = {identity for run, identity in signs if run != self._run}
         self._shared |= {name for name, ours in self._identities.items() if ours in theirs}
 
