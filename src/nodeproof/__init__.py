@@ -54,9 +54,9 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `nodeproof --help` and the workers start quickly.
     if name not in __all__:
         raise AttributeError(f"module 'nodeproof' has no attribute {name!r}")
-    return getattr(
-        import_module("nodeproof.api" if name.islower() else "nodeproof.model.report"), name
-    )
+    # It loads the checks, without which a report's evidence would have no types.
+    api = import_module("nodeproof.api")
+    return getattr(api if name.islower() else import_module("nodeproof.model.report"), name)
 
 
 def __dir__() -> list[str]:

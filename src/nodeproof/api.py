@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nodeproof.checks.burn import request as burn_request
-from nodeproof.checks.comm import request as comm_request
-from nodeproof.checks.compute import request as compute_request
-from nodeproof.checks.links import request as links_request
-from nodeproof.checks.memtest import request as memtest_request
-from nodeproof.checks.reduce import request as reduce_request
+from nodeproof import commands, reports
+from nodeproof.checks.burn import plan as burn_plan
+from nodeproof.checks.comm import plan as comm_plan
+from nodeproof.checks.compute import plan as compute_plan
+from nodeproof.checks.links import plan as links_plan
+from nodeproof.checks.memtest import plan as memtest_plan
+from nodeproof.checks.reduce import plan as reduce_plan
+from nodeproof.fleets import reading as fleets
+from nodeproof.fleets.model import FleetReport
 from nodeproof.model.errors import UsageError
-from nodeproof.model.files import load_report, write_atomically
-from nodeproof.model.fleet import FleetReport
+from nodeproof.model.files import write_atomically
 from nodeproof.model.report import Report
-from nodeproof.runner import commands
-from nodeproof.runner import fleet as fleets
 from nodeproof.runner.limits_file import load_limits
 from nodeproof.runner.options import Options
 
@@ -62,7 +62,7 @@ def memtest(
     limits: File | None = None,
 ) -> Report:
     """Tests memory, as `nodeproof memtest` does. Bad input raises `UsageError`."""
-    plan = memtest_request.parse_plan(
+    plan = memtest_plan.parse_plan(
         size=size,
         tests=tests,
         passes=passes,
@@ -89,7 +89,7 @@ def links(
     limits: File | None = None,
 ) -> Report:
     """Times and verifies every path, as `nodeproof links` does. Bad input raises `UsageError`."""
-    plan = links_request.parse_plan(
+    plan = links_plan.parse_plan(
         size=size, copies=copies, samples=samples, sweep=sweep, timeline=timeline
     )
     return commands.links(Options.parse(device, seed, timeout, strict, limits), plan)
@@ -114,7 +114,7 @@ def comm(
     Under a launcher every rank calls it, and must not have started MPI itself. Rank 0 gets the
     results, and the others only the verdict.
     """
-    plan = comm_request.parse_plan(
+    plan = comm_plan.parse_plan(
         test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples
     )
     return commands.comm(Options.parse(device, seed, timeout, strict, limits), plan)
@@ -135,7 +135,7 @@ def compute(
     limits: File | None = None,
 ) -> Report:
     """Times matrix elements, as `nodeproof compute` does. Bad input raises `UsageError`."""
-    plan = compute_request.parse_plan(
+    plan = compute_plan.parse_plan(
         process=process,
         levels=simd,
         precision=precision,
@@ -158,9 +158,9 @@ def matrix_elements(
     `momenta` has the shape (events, particles, 4), with (E, px, py, pz) in GeV and the beams first.
     Bad input raises `UsageError`, and a device that fails raises `RuntimeError`.
     """
-    from nodeproof.runner import evaluation  # The commands do without numpy.
+    from nodeproof.commands import evaluation
 
-    case = compute_request.parse_case(process, simd, precision)
+    case = compute_plan.parse_case(process, simd, precision)
     return evaluation.matrix_elements(case, momenta, Options.parse(device, None, 60))
 
 
@@ -177,7 +177,7 @@ def reduce(
     limits: File | None = None,
 ) -> Report:
     """Sums an array on each device, as `nodeproof reduce` does. Bad input raises `UsageError`."""
-    plan = reduce_request.parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
+    plan = reduce_plan.parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
     return commands.reduce(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
@@ -193,7 +193,7 @@ def burn(
     limits: File | None = None,
 ) -> Report:
     """Holds devices at full load, as `nodeproof burn` does. Bad input raises `UsageError`."""
-    plan = burn_request.parse_plan(duration=duration, precision=precision, data=data)
+    plan = burn_plan.parse_plan(duration=duration, precision=precision, data=data)
     return commands.burn(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
@@ -254,4 +254,4 @@ def selftest(
 
 def load(path: File) -> Report:
     """Reads a report that `--json` wrote. Anything else raises `UsageError`."""
-    return load_report(path)
+    return reports.load(path)

@@ -1,29 +1,34 @@
-"""The checks. Each records facts; none prints or gives a verdict.
-
-A check's folder has `request.level_jobs`, which the parent calls to plan, and `job.run`, which a
-worker calls.
-"""
+"""The registry of checks. Each records facts; none prints or gives a verdict."""
 
 from collections.abc import Sequence
 from importlib import import_module
 
+from nodeproof.checks.contract import Check, Observation
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
-from nodeproof.model.messages import Job, Send, Watch
-from nodeproof.model.report import Skip
+from nodeproof.model.messages import Stage
 
-# In the order in which `nodeproof check` runs them.
-CHECKS = ("memtest", "links", "comm", "compute", "reduce", "burn")
+# A folder each, in the order in which `nodeproof check` runs and shows them.
+_FOLDERS = (
+    "health",
+    "memtest",
+    "memtest.selftest",
+    "links",
+    "comm",
+    "compute",
+    "reduce",
+    "burn",
+)
+_ALL: list[Check] = [import_module(f"{__name__}.{folder}").CHECK for folder in _FOLDERS]
+
+CHECKS = {check.name: check for check in _ALL}
+# Those that `nodeproof check` runs.
+IN_LEVELS = [check.name for check in _ALL if check.at_level]
+OBSERVATIONS = {check.name: check.work for check in _ALL if isinstance(check.work, Observation)}
+WORK = {check.name: check.work for check in _ALL if not isinstance(check.work, Observation)}
+SOURCES = {source.name: source for one in OBSERVATIONS.values() for source in one.sources}
 
 
-def level_jobs(
-    check: str, level: Level, devices: Sequence[DeviceInfo], seed: int
-) -> list[Job | Watch | Skip]:
-    request = import_module(f"nodeproof.checks.{check}.request")
-    jobs: list[Job | Watch | Skip] = request.level_jobs(level, devices, seed)
-    return jobs
-
-
-def run(job: Job, send: Send) -> None:
-    module = "memtest.selftest" if job.check == "selftest" else f"{job.check}.job"
-    import_module(f"nodeproof.checks.{module}").run(job, send)
+def level_stage(name: str, level: Level, devices: Sequence[DeviceInfo], seed: int) -> Stage:
+    plan = CHECKS[name].at_level
+    return plan(level, devices, seed) if plan else []

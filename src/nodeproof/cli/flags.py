@@ -75,8 +75,8 @@ class Shared(NamedTuple):
         **arguments: object,
     ) -> int:
         """Runs this function of `runner.commands`, and gives the exit code."""
+        from nodeproof import commands
         from nodeproof.cli.running import run_and_report
-        from nodeproof.runner import commands
 
         run = functools.partial(getattr(commands, command), **arguments)
         return run_and_report(run, self, as_rank=as_rank, reads=reads, form=form)

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from nodeproof.cli.output import deliver, destination, refuse_clashes, writing_to_stdout
+from nodeproof.fleets import reading as runner
+from nodeproof.fleets.text import fleet_line, fleet_summary, host_lists
 from nodeproof.model.files import to_json
-from nodeproof.render.fleet import fleet_line, fleet_summary, host_lists
-from nodeproof.render.text import show
-from nodeproof.runner import fleet as runner
+from nodeproof.render.terminal import show
 from nodeproof.runner.limits_file import load_limits
 
 
@@ -40,7 +40,7 @@ def run_fleet(
 
     def draw() -> None:
         if output := outputs["--html"]:
-            from nodeproof.render.html import fleet_page
+            from nodeproof.fleets.html import fleet_page
 
             output.write(fleet_page(report).encode(errors="backslashreplace"))
 

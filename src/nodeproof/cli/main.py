@@ -108,7 +108,7 @@ def memtest(
     ] = None,
 ) -> int:
     """Test the memory of every GPU, or else the host's."""
-    from nodeproof.checks.memtest.request import parse_plan
+    from nodeproof.checks.memtest.plan import parse_plan
 
     plan = parse_plan(
         size=size,
@@ -142,7 +142,7 @@ def links(
     ] = False,
 ) -> int:
     """Time and verify every path between the host and the GPUs."""
-    from nodeproof.checks.links.request import parse_plan
+    from nodeproof.checks.links.plan import parse_plan
 
     plan = parse_plan(size=size, copies=copies, samples=samples, sweep=sweep, timeline=timeline)
     return shared.run("links", plan=plan)
@@ -182,7 +182,7 @@ def comm(
     ] = None,
 ) -> int:
     """Time and verify messages between ranks, over MPI or NCCL."""
-    from nodeproof.checks.comm.request import parse_plan
+    from nodeproof.checks.comm.plan import parse_plan
 
     plan = parse_plan(test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples)
     return shared.run("comm", plan=plan, as_rank=plan.ranks is None)
@@ -223,7 +223,7 @@ def compute(
     ] = False,
 ) -> int:
     """Time and verify matrix elements on the CPU and every GPU."""
-    from nodeproof.checks.compute.request import parse_plan
+    from nodeproof.checks.compute.plan import parse_plan
 
     plan = parse_plan(
         process=process,
@@ -260,7 +260,7 @@ def reduce(
     ] = "device",
 ) -> int:
     """Time and verify the sum of an array on each device."""
-    from nodeproof.checks.reduce.request import parse_plan
+    from nodeproof.checks.reduce.plan import parse_plan
 
     return shared.run(
         "reduce", plan=parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
@@ -288,7 +288,7 @@ def burn(
     ] = "both",
 ) -> int:
     """Hold every GPU, or else the host, at a verified full load."""
-    from nodeproof.checks.burn.request import parse_plan
+    from nodeproof.checks.burn.plan import parse_plan
 
     return shared.run("burn", plan=parse_plan(duration=duration, precision=precision, data=data))
 

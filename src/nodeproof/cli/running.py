@@ -20,8 +20,9 @@ from nodeproof.model.files import to_json
 from nodeproof.model.report import EXIT_CODES, Report
 from nodeproof.model.trouble import Trouble
 from nodeproof.render.inventory import inventory_lines
-from nodeproof.render.summary import one_line, summary
-from nodeproof.render.text import show
+from nodeproof.render.summary import one_line
+from nodeproof.render.terminal import show
+from nodeproof.reports import summary
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import inventory
@@ -71,7 +72,7 @@ class _Outputs:
 
     def _draw(self, report: Report) -> None:
         if self._html:
-            from nodeproof.render.html import node_page
+            from nodeproof.reports import node_page
 
             self._html.write(node_page(report).encode(errors="backslashreplace"))
 

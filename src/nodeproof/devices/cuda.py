@@ -14,7 +14,7 @@ from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.links import Mode
+from nodeproof.model.wiring import Mode
 from nodeproof.system import nvidia
 from nodeproof.system.libraries import address_of
 

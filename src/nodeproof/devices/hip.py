@@ -12,7 +12,7 @@ from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.links import Mode
+from nodeproof.model.wiring import Mode
 from nodeproof.system import amd
 from nodeproof.system.libraries import address_of
 

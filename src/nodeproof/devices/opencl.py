@@ -11,8 +11,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 
-from nodeproof.devices.opencl_api import cl, translated
+from nodeproof.devices.opencl_api import translated
 from nodeproof.devices.opencl_survey import find, optional, survey
 from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
 from nodeproof.kernels.dialects import c_source

@@ -4,7 +4,9 @@ import struct
 import uuid
 from typing import Any
 
-from nodeproof.devices.opencl_api import cl, raw_info, translated
+import pyopencl as cl
+
+from nodeproof.devices.opencl_api import raw_info, translated
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
 

@@ -10,8 +10,8 @@ from nodeproof.kernels.formulas import mix
 from nodeproof.kernels.program import Program, template
 from nodeproof.kernels.trace import Value, trace
 from nodeproof.model.errors import DeviceError
-from nodeproof.model.links import Wrong
 from nodeproof.model.quantities import WORD_BYTES
+from nodeproof.model.wrong_data import WrongData
 
 _FIELDS = ("CHECKED", "WRONG", "UNTOUCHED", "ZERO", "NOT_FIRST")
 _LAYOUT = {name: place for place, name in enumerate(_FIELDS)} | {"FIELDS": len(_FIELDS)}
@@ -55,7 +55,7 @@ class Payloads:
         words = buffer.size_bytes // WORD_BYTES
         self.queue.launch([Launch(self._kernels["fill"], words, (buffer, words, key))])
 
-    def check(self, buffer: Buffer, key: int, stale_key: int) -> Wrong | None:
+    def check(self, buffer: Buffer, key: int, stale_key: int) -> WrongData | None:
         """`stale_key` is that of what the buffer held before the transfer."""
         words = buffer.size_bytes // WORD_BYTES
         self.queue.write(self._tally, 0, bytes(_TALLY.size))
@@ -66,7 +66,7 @@ class Payloads:
         if checked != words:
             raise DeviceError(f"{self._device.info.name} checked {checked:,} of {words:,} words")
         first_offset = WORD_BYTES * (~not_first % 2**32)
-        found = Wrong(
+        found = WrongData(
             words=words, wrong=wrong, untouched=untouched, zero=zero, first_offset=first_offset
         )
         return found if wrong else None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from nodeproof.kernels.program import Program
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.links import Mode
+from nodeproof.model.wiring import Mode
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,11 +65,13 @@ def _visible_count(backend: Backend) -> int | None:
 def _unseen(gpu: pci.BusGpu, backend: Backend, outcome: list[DeviceInfo] | Unusable) -> Unusable:
     seen = 0 if isinstance(outcome, Unusable) else len(outcome)
     visible = _visible_count(backend)
-    excuse = gpu.excuse
+    excuse, withheld = gpu.excuse, gpu.is_withheld
     if not excuse and visible is not None and seen >= visible:
         excuse = f"{next(name for name in backend.visibility if name in os.environ)} hides it"
+        withheld = True
     if excuse:
-        return Unusable(device=gpu.address, reason=f"{gpu.vendor} GPU: {excuse}", ours=False)
+        reason = f"{gpu.vendor} GPU: {excuse}"
+        return Unusable(device=gpu.address, reason=reason, ours=False, withheld=withheld)
     if isinstance(outcome, Unusable):
         why, cure = outcome.reason, outcome.cure or _UNSEEN_CURE
     else:
@@ -158,9 +160,5 @@ def gpu_count(surveyed: Surveyed) -> int:
     everything = all_devices(surveyed)
     doubles = twins(everything)
     gpus = (device for device in everything if device.is_gpu and device.name not in doubles)
-    kept = [
-        gpu
-        for gpu in unusable_gpus(surveyed)
-        if not gpu.ours and ("withheld" in gpu.reason or "hides" in gpu.reason)
-    ]
-    return len({pci_slot(gpu.pci_address) or gpu.name for gpu in gpus}) + len(kept)
+    withheld = sum(gpu.withheld for gpu in unusable_gpus(surveyed))
+    return len({pci_slot(gpu.pci_address) or gpu.name for gpu in gpus}) + withheld

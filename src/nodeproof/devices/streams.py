@@ -12,7 +12,7 @@ from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch
 from nodeproof.kernels.program import Program, template
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.links import Mode
+from nodeproof.model.wiring import Mode
 
 _STREAM_NON_BLOCKING = 1
 _EVENT_BLOCKING_SYNC = 1

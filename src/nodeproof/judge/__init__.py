@@ -1,60 +1,30 @@
 """Findings and the verdict, as a pure function of the facts in a report."""
 
-import pkgutil
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from nodeproof.judge import (
-    burn,
-    comm,
-    compute,
-    ecc,
-    health,
-    limits,
-    links,
-    memory,
-    reduce,
-    runs,
-    selftest,
-    speed,
-)
-from nodeproof.judge.kinds import Kind
-from nodeproof.model.report import WORST_FIRST, Finding, Report, Result, Status, worst
+from nodeproof.judge import ecc, limits, runs, sensors, speed
+from nodeproof.judge.kinds import KINDS, cause_of
+from nodeproof.judge.rules import Judged, Rule
+from nodeproof.model.report import OWN_RESULTS, WORST_FIRST, Finding, Report, Result, Status, worst
 
-_RULES = (
-    *memory.RULES,
-    *selftest.RULES,
-    *links.RULES,
-    *comm.RULES,
-    *compute.RULES,
-    *reduce.RULES,
-    *burn.RULES,
-    *ecc.RULES,
-    *speed.RULES,
-    *limits.RULES,
-    *runs.RULES,
-)
-
-
-def every_kind() -> set[Kind]:
-    modules = (import_module(one.name) for one in pkgutil.iter_modules(__path__, f"{__name__}."))
-    values = [value for module in modules for value in vars(module).values()]
-    values += [entry for value in values if isinstance(value, dict) for entry in value.values()]
-    return {value for value in values if isinstance(value, Kind)}
+Checks = Mapping[str, Judged]
 
 
 def is_about_speed(finding: Finding, result: Result) -> bool:
     timed = {one.name for one in result.measurements if one.is_timed}
-    on_a_timing = finding.code == limits.VIOLATED.code and finding.message.split()[0] in timed
-    return finding.severity != "info" and (finding.code == speed.LOW.code or on_a_timing)
+    return finding.severity != "info" and (
+        finding.code == speed.LOW.code or finding.measurement in timed
+    )
 
 
 def _excused(finding: Finding, result: Result, report: Report) -> Finding:
-    """Wrong data counts in any company. Slowness and a want of room fail a node only alone."""
-    is_slow = is_about_speed(finding, result) or finding.code == comm.SLOW.code
-    if not (result.contended and (is_slow or finding.code == memory.PARTIAL.code)):
+    """Wrong data always counts. Slowness and too little memory do not, beside another run."""
+    if not result.contended:
+        return finding
+    is_slow = is_about_speed(finding, result) or cause_of(finding) == "slowness"
+    if not (is_slow or cause_of(finding) == "memory shortage"):
         return finding
     message = f"Another nodeproof run had this device too. {finding.message}"
     if finding.severity in ("fail", "incomplete") or (finding.severity == "warn" and report.strict):
@@ -62,19 +32,29 @@ def _excused(finding: Finding, result: Result, report: Report) -> Finding:
     return runs.CONTENDED(message) if is_slow else finding
 
 
-def _graded(result: Result, found: Iterable[Finding], report: Report) -> Result:
+def _graded(result: Result, found: Iterable[Finding], report: Report, checks: Checks) -> Result:
     findings = [_excused(limits.regraded(one, report.limits), result, report) for one in found]
     findings.sort(key=lambda finding: WORST_FIRST.index(finding.severity))
     status: Status = worst({finding.severity for finding in findings})
     if status == "warn" and report.strict:
         status = "fail"
-    if status == "pass" and not result.measurements and result.check != "health":
-        status = "skipped"
+    if status == "pass" and not result.measurements:
+        if _is_foreign(result, checks):
+            status = "skipped" if result.status == "skipped" else "pass"
+        elif result.check not in checks or checks[result.check].rules.measures:
+            status = "skipped"
     return replace(result, findings=findings, status=status)
 
 
+def _is_foreign(result: Result, checks: Checks) -> bool:
+    """A newer release wrote it, so we have no rules for it."""
+    if result.check in checks:
+        return isinstance(result.plan, dict) or isinstance(result.evidence, dict)
+    return result.check not in OWN_RESULTS
+
+
 def _has_no_facts(result: Result, report: Report) -> bool:
-    """Another program wrote it, or its evidence was cut out, so its own findings must stand."""
+    """Another program wrote it, or its evidence was cut out."""
     if result.evidence:
         return False
     if report.version or result.plan:
@@ -82,23 +62,47 @@ def _has_no_facts(result: Result, report: Report) -> bool:
     return bool(result.findings) or (result.status == "pass" and not result.trouble)
 
 
-def _findings(result: Result, report: Report, on_health: health.Addressed) -> list[Finding]:
-    if _has_no_facts(result, report):
-        own = [one for one in result.findings if one.code != limits.VIOLATED.code]
-        return [*own, *limits.violations(result, report)]
-    ruled = [finding for rule in _RULES for finding in rule(result, report)]
-    return [*ruled, *health.share_of(result, report, on_health)]
+def _as_stored(result: Result, report: Report) -> Iterator[Finding]:
+    """With no facts that we can read, its own findings and status must stand."""
+    yield from (one for one in result.findings if one.code != limits.VIOLATED.code)
+    yield from runs.unexplained_status(result)
+    yield from limits.violations(result, report)
 
 
-def judge(report: Report) -> Report:
-    has_health = any(result.check == "health" for result in report.results)
-    on_health = health.findings_on(report) if has_health else []
-    facts = (result for result in report.results if result.check != "limits")
-    results = [_graded(result, _findings(result, report, on_health), report) for result in facts]
-    if on_the_node := list(limits.on_the_node(report)):
-        results.append(
-            _graded(Result(check="limits", device="host", finished=True), on_the_node, report)
-        )
+def _findings(
+    result: Result, report: Report, checks: Checks, rules: Mapping[str, Rule]
+) -> list[Finding]:
+    if _is_foreign(result, checks) or _has_no_facts(result, report):
+        return list(_as_stored(result, report))
+    check = checks.get(result.check)
+    found: list[Finding] = []
+    if check and check.can_read(result):
+        found += rules[result.check](result, report)
+        found += speed.against_siblings(result, report, check)
+    for rule in (sensors.findings, ecc.findings, limits.violations):
+        found += rule(result, report)
+    found += runs.findings(result, has_loss=any(cause_of(one) == "lost worker" for one in found))
+    return found + _of_newer_rules(result)
+
+
+def _of_newer_rules(result: Result) -> list[Finding]:
+    return [finding for finding in result.findings if finding.code not in KINDS]
+
+
+def judge(report: Report, checks: Checks) -> Report:
+    present = checks.keys() & {result.check for result in report.results}
+    rules = {name: checks[name].rules.for_report(report) for name in present}
+    results, on_the_node = [], list(limits.on_the_node(report))
+    for result in report.results:
+        if result.check == "limits":
+            on_the_node += _of_newer_rules(result)
+        else:
+            results.append(
+                _graded(result, _findings(result, report, checks, rules), report, checks)
+            )
+    if on_the_node:
+        node = Result(check="limits", device="host", finished=True)
+        results.append(_graded(node, on_the_node, report, checks))
     statuses = {result.status for result in results} - {"skipped"}
     # A run that tested nothing has shown nothing.
     return replace(report, results=results, verdict=worst(statuses or {"incomplete"}))

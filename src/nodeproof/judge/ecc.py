@@ -1,10 +1,14 @@
 """Rules on the errors that ECC caught, and so hid from the memory test."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from nodeproof.judge.kinds import Kind
+from nodeproof.model.gpu_state import GpuState
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding, Report, Result, device_of
+from nodeproof.model.telemetry import Reading
+from nodeproof.model.trouble import Trouble
 
 UNCORRECTED = Kind(
     "ecc.uncorrected",
@@ -20,30 +24,49 @@ RISING = Kind(
 )
 
 
-def _rise(result: Result, report: Report, counter: str) -> int:
-    """How far a counter rose. One that was not read both times shows nothing."""
-    # The health check has the same counters, and more.
-    if result.check != "memtest" or len(report.health.host) > 1:
-        return 0
-    device = device_of(result, report)
-    source = device and (device.uuid or device.backend)
+def rise(series: Sequence[object], *counters: str) -> int:
+    """Over readings of any kind. A counter that was not read, or was cleared, shows nothing."""
+    total = 0
+    for name in counters:
+        counts = [count for one in series if (count := getattr(one, name, None)) is not None]
+        total += sum(max(0, new - old) for old, new in pairwise(counts))
+    return total
+
+
+def new_errors(series: Sequence[GpuState] | Sequence[Reading]) -> Iterator[Finding]:
+    if lost := rise(series, "ecc_uncorrected"):
+        yield UNCORRECTED(f"ECC counted {plural(lost, 'uncorrected error')} during the run.")
     counts = {
-        reading.when: count
-        for reading in report.readings
-        if reading.source == source and (count := getattr(reading, counter)) is not None
+        # Both counters count the same errors.
+        "corrected error": max(rise(series, "ecc_corrected"), rise(series, "lifetime_corrected")),
+        "lifetime uncorrected error": 0 if lost else rise(series, "lifetime_uncorrected"),
+        "remapped row": rise(series, "rows_correctable", "rows_uncorrectable", "remapped_rows"),
+        "retired page": rise(series, "pages_single_bit", "pages_double_bit"),
     }
-    return max(0, int(counts["after"] - counts["before"])) if len(counts) == 2 else 0
+    if facts := [plural(count, noun) for noun, count in counts.items() if count]:
+        yield RISING(f"New during the run: {', '.join(facts)}.")
 
 
-def ecc_errors(result: Result, report: Report) -> Iterator[Finding]:
-    if lost := _rise(result, report, "ecc_uncorrected"):
-        yield UNCORRECTED(f"ECC counted {plural(lost, 'uncorrected error')} during the test.")
-    elif result.trouble and result.trouble.bad_memory:
-        yield UNCORRECTED(f"The driver reports lost data: {result.trouble.detail}.")
-    if corrected := _rise(result, report, "ecc_corrected"):
-        yield RISING(f"ECC corrected {plural(corrected, 'error')} during the test.")
-    if rows := _rise(result, report, "remapped_rows"):
-        yield RISING(f"The GPU marked {plural(rows, 'memory row')} for remapping during the test.")
+def lost_data(trouble: Trouble | None) -> Iterator[Finding]:
+    if trouble and trouble.bad_memory:
+        yield UNCORRECTED(f"The driver reports lost data: {trouble.detail}.")
 
 
-RULES = (ecc_errors,)
+def _series(result: Result, report: Report) -> Sequence[GpuState] | Sequence[Reading]:
+    """A device's counters are judged once, in the first of its results."""
+    device = device_of(result, report)
+    # With two readings of the host, the run has a health result for each part.
+    if not (device and result.plan) or len(report.health.host) > 1:
+        return []
+    if result is not next(one for one in report.results if one.device == device.name and one.plan):
+        return []
+    if len(states := report.health.states_of(device)) > 1:
+        return states
+    return [one for one in report.readings if one.source == (device.uuid or device.backend)]
+
+
+def findings(result: Result, report: Report) -> Iterator[Finding]:
+    counted = list(new_errors(_series(result, report)))
+    yield from counted
+    if all(finding.code != UNCORRECTED.code for finding in counted):
+        yield from lost_data(result.trouble)

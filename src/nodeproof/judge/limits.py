@@ -64,23 +64,15 @@ def _in_words(name: str, params: dict[str, int | float | str]) -> str:
 def violations(result: Result, report: Report) -> Iterator[Finding]:
     for limit in report.limits.limit:
         found = sorted(_matching(limit, result, report), key=lambda one: one.value)
-        sides = (
-            (
-                "below",
-                limit.min,
-                [one for one in found if limit.min is not None and one.value < limit.min],
-            ),
-            (
-                "above",
-                limit.max,
-                [one for one in found[::-1] if limit.max is not None and one.value > limit.max],
-            ),
-        )
-        for side, bound, (worst, *rest) in (entry for entry in sides if entry[2]):
-            more = f" So are {len(rest):,} more." if rest else ""
-            figure = f"{_in_words(worst.name, worst.params)} is {worst.value:.4g} {worst.unit}"
-            message = f"{figure}, {side} the limit of {bound:g}.{more}"
-            yield replace(VIOLATED(message), severity=limit.severity)
+        low = [one for one in found if limit.min is not None and one.value < limit.min]
+        high = [one for one in found[::-1] if limit.max is not None and one.value > limit.max]
+        for side, bound, beyond in (("below", limit.min, low), ("above", limit.max, high)):
+            if beyond:
+                worst, *rest = beyond
+                more = f" So are {len(rest):,} more." if rest else ""
+                figure = f"{_in_words(worst.name, worst.params)} is {worst.value:.4g} {worst.unit}"
+                finding = VIOLATED(f"{figure}, {side} the limit of {bound:g}.{more}")
+                yield replace(finding, severity=limit.severity, measurement=worst.name)
 
 
 def on_the_node(report: Report) -> Iterator[Finding]:
@@ -106,6 +98,3 @@ def on_the_node(report: Report) -> Iterator[Finding]:
 def regraded(finding: Finding, limits: Limits) -> Finding:
     chosen = limits.severity.get(f"xid.{finding.xid}") or limits.severity.get(finding.code)
     return replace(finding, severity=chosen) if chosen else finding
-
-
-RULES = (violations,)

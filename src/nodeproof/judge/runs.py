@@ -1,25 +1,28 @@
 """Rules on what could not be opened, or did not run to its end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from nodeproof.judge.kinds import Kind
 from nodeproof.model.hardware import Unusable
-from nodeproof.model.report import Finding, Report, Result, Skip
+from nodeproof.model.report import Finding, Result, Skip
+from nodeproof.model.trouble import Trouble
 
-_LOOK_AND_RETRY = "Read the kernel log (dmesg) for the cause, and run again."
+_READ_LOG_AND_RETRY = "Read the kernel log (dmesg) for the cause, and run again."
 
 UNSEEN = Kind(
     "gpu.unseen",
     "incomplete",
     "A GPU is on the PCI bus, but no back end lists it.",
-    _LOOK_AND_RETRY,
+    _READ_LOG_AND_RETRY,
 )
 NOT_OURS = Kind("gpu.unseen", "info", "A GPU is withheld from us, or is only a display adapter.")
 UNAVAILABLE = Kind(
     "device.unavailable",
     "incomplete",
     "A device that was asked for cannot be opened.",
-    _LOOK_AND_RETRY,
+    _READ_LOG_AND_RETRY,
 )
 SKIPPED = Kind("check.skipped", "info", "A check does not apply here.")
 UNEQUIPPED = Kind("check.skipped", "warn", "A check applies here, but a library is missing.")
@@ -38,6 +41,12 @@ CROWDED_OUT = Kind(
     "Slowness or a want of memory would have failed the node, but another run had the device.",
     CONTENDED.action,
 )
+STORED = Kind(
+    "check.stored_status",
+    "incomplete",
+    "A result that this release cannot judge did not pass, and does not say why.",
+    "Read the report with the release that wrote it.",
+)
 STUCK = Kind(
     "worker.stuck",
     "incomplete",
@@ -45,8 +54,8 @@ STUCK = Kind(
     "Reboot the node: the process is stuck in the kernel.",
 )
 TROUBLES = {
-    "error": Kind("device.error", "incomplete", "A driver refused a call.", _LOOK_AND_RETRY),
-    "crashed": Kind("worker.crashed", "incomplete", "A worker died.", _LOOK_AND_RETRY),
+    "error": Kind("device.error", "incomplete", "A driver refused a call.", _READ_LOG_AND_RETRY),
+    "crashed": Kind("worker.crashed", "incomplete", "A worker died.", _READ_LOG_AND_RETRY),
     "stalled": Kind(
         "worker.stalled",
         "incomplete",
@@ -65,28 +74,29 @@ TROUBLES = {
 }
 
 
-def unusable_device(result: Result, report: Report) -> Iterator[Finding]:
-    gpu = result.evidence
-    if isinstance(gpu, Unusable):
-        on_bus = "." in gpu.device
-        kind = NOT_OURS if not gpu.ours else UNSEEN if on_bus else UNAVAILABLE
-        yield kind(f"Not tested: {gpu.reason}.", gpu.cure)
+def unexplained_status(result: Result) -> Iterator[Finding]:
+    is_explained = any(finding.severity != "info" for finding in result.findings)
+    if result.status in ("warn", "fail", "incomplete") and not is_explained:
+        finding = STORED(f"The report gives {result.check} the status '{result.status}'.")
+        yield replace(finding, severity=result.status)
 
 
-def skipped(result: Result, report: Report) -> Iterator[Finding]:
-    if isinstance(skip := result.evidence, Skip):
-        kind = UNEQUIPPED if skip.is_wanted else SKIPPED
-        yield kind(f"No {skip.check} check: {skip.reason}.", skip.cure)
+def stuck(trouble: Trouble, hosts: Iterable[str] = ()) -> Iterator[Finding]:
+    if trouble.stuck_pid:
+        yield STUCK(f"Process {trouble.stuck_pid} did not end on SIGKILL.", hosts=hosts)
 
 
-def cut_short(result: Result, report: Report) -> Iterator[Finding]:
+def findings(result: Result, has_loss: bool) -> Iterator[Finding]:
+    match result.evidence:
+        case Unusable() as gpu:
+            kind = NOT_OURS if not gpu.ours else UNSEEN if gpu.is_on_bus else UNAVAILABLE
+            yield kind(f"Not tested: {gpu.reason}.", gpu.cure)
+        case Skip() as skip:
+            kind = UNEQUIPPED if skip.is_wanted else SKIPPED
+            yield kind(f"No {skip.check} check: {skip.reason}.", skip.cure)
     if trouble := result.trouble:
         where = f" at '{trouble.stage}'" if trouble.stage else " before it began"
         yield TROUBLES[trouble.kind](f"Ended{where}: {trouble.detail}.", trouble.cure)
-        if trouble.stuck_pid:
-            yield STUCK(f"Process {trouble.stuck_pid} did not end on SIGKILL.")
-    elif not result.finished and not getattr(result.evidence, "losses", None):
+        yield from stuck(trouble)
+    elif not (result.finished or has_loss):
         yield UNFINISHED(f"The {result.check} check did not reach its end.")
-
-
-RULES = (unusable_device, skipped, cut_short)

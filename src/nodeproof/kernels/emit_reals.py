@@ -21,7 +21,7 @@ def _rounded(value: float, precision: Precision) -> float:
 def c_operand(operand: Operand, precision: Precision) -> str:
     if isinstance(operand, Use):
         return f"{'-' * operand.negated}t{operand.number}"
-    return repr(_rounded(operand, precision)) + "f" * (precision == "float")
+    return repr(_rounded(operand, precision)) + ("f" if precision == "float" else "")
 
 
 def c_lines(
@@ -65,7 +65,7 @@ class Vector:
         return bits if self.lanes == 1 else f"splat ({self.precision} {bits})"
 
     def intrinsic(self, name: str) -> str:
-        lanes = f"v{self.lanes}" * (self.lanes > 1)
+        lanes = f"v{self.lanes}" if self.lanes > 1 else ""
         return f"@llvm.{name}.{lanes}f{8 * BYTES[self.precision]}"
 
 

@@ -1,22 +1,19 @@
 """What a node is made of."""
 
-from typing import Literal
+import re
 
 from msgspec import Struct
 
-# NVIDIA's reasons for a lowered clock that say something about the node.
-THROTTLE_BITS = {
-    "power cap": 0x4,
-    "hardware slowdown": 0x8,
-    "software thermal": 0x20,
-    "hardware thermal": 0x40,
-    "power brake": 0x80,
-}
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def pci_slot(address: str | None) -> str:
     """An address less its function, which an Xid leaves out and a partition puts its number in."""
     return (address or "").lower().partition(".")[0]
+
+
+def is_host(end: str) -> bool:
+    return end.partition(":")[0] == "host"
 
 
 class Host(Struct, frozen=True, kw_only=True):
@@ -63,49 +60,12 @@ class Unusable(Struct, frozen=True, kw_only=True, tag="unusable", tag_field="kin
     cure: str = ""
     # False for what is not ours to test: withheld, a mere display adapter, or simply absent.
     ours: bool = True
-
-
-class Reading(Struct, frozen=True, kw_only=True):
-    """A device's error counters at one moment. None is unknown, never zero."""
-
-    # A GPU's UUID, or `host`.
-    source: str
-    when: Literal["before", "after"]
-    serial: str | None = None
-    ecc_enabled: bool | None = None
-    ecc_corrected: int | None = None
-    ecc_uncorrected: int | None = None
-    remapped_rows: int | None = None
-
-
-class Sample(Struct, frozen=True, kw_only=True):
-    """A device's sensors at one moment. None is unknown."""
-
-    device: str
-    temperature_c: float | None = None
-    power_w: float | None = None
-    power_limit_w: float | None = None
-    clock_mhz: float | None = None
-    # Names from THROTTLE_BITS.
-    throttles: tuple[str, ...] = ()
-
-
-class Telemetry(Struct, kw_only=True):
-    """A device's sensors through a run. Where a long run merges points, the worse one counts."""
-
-    at_s: list[float] = []
-    temperature_c: list[float | None] = []
-    power_w: list[float | None] = []
-    clock_mhz: list[float | None] = []
-    # Sums of THROTTLE_BITS.
-    throttles: list[int] = []
-    power_limit_w: float | None = None
-    # For each reason, the most samples running in which it was seen.
-    longest_throttles: dict[str, int] = {}
+    # A sound card that a scheduler or a variable keeps from us. It counts among the node's GPUs.
+    withheld: bool = False
 
     @property
-    def hottest_c(self) -> float | None:
-        return max(filter(None, self.temperature_c), default=None)
+    def is_on_bus(self) -> bool:
+        return bool(PCI_ADDRESS.fullmatch(self.device))
 
 
 class Inventory(Struct, kw_only=True):

@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
-from nodeproof.model.gpu_state import GpuSnapshot
+from nodeproof.model.gpu_state import GpuSnapshot, GpuState
+from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.kernel_log import KernelLog
-from nodeproof.model.links import PcieLink
+from nodeproof.model.wiring import PcieLink
 
 
 class ErrorCounts(Struct, frozen=True):
@@ -44,8 +45,11 @@ class Health(Struct, kw_only=True):
     # The PCI addresses of GPUs that this run is not about.
     excused: list[str] = []
 
-
-class HealthEvidence(Struct, frozen=True, kw_only=True, tag="health", tag_field="kind"):
-    """Says which part of the report's `health` a result is about. No address is the host."""
-
-    address: str | None = None
+    def states_of(self, device: DeviceInfo) -> list[GpuState]:
+        """The oldest first. A sandbox may hide the address, and a lost GPU its UUID."""
+        states = (state for snapshot in self.gpus for state in snapshot.gpus)
+        return [
+            state
+            for state in states
+            if state.address == device.pci_address or (state.uuid and state.uuid == device.uuid)
+        ]

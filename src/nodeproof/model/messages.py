@@ -1,13 +1,17 @@
 """What the parent asks of a worker, and what the worker answers."""
 
-from typing import Literal, Protocol
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, Generic, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
-from nodeproof.model.hardware import DeviceInfo, Reading, Sample
+from nodeproof.model import facts
+from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.health import Health
-from nodeproof.model.memtest import Mismatch
-from nodeproof.model.report import Plan, Result, Verdict
+from nodeproof.model.report import Plan, Result, Skip, Subject, Verdict
+from nodeproof.model.telemetry import Reading, Sample
 from nodeproof.model.trouble import Trouble
 
 
@@ -17,32 +21,27 @@ class Survey(Struct, frozen=True, tag=True):
     backend: str
 
 
-class Sense(Struct, frozen=True, tag=True):
-    """Read the NVIDIA driver's counters."""
+class Read(Struct, frozen=True, tag=True):
+    """Take a snapshot from one source of telemetry."""
 
-    when: Literal["before", "after"]
-
-
-class Inspect(Struct, frozen=True, tag=True):
-    """Read one part of the node's health."""
-
-    part: Literal["gpus", "host"]
+    source: str
+    devices: tuple[DeviceInfo, ...] = ()
+    # If set, take one this often, for as long as the other tasks run.
+    interval_s: float | None = None
+    when: Literal["before", "after"] = "before"
     # How far the kernel log was read before.
     log_mark: int | None = None
 
 
-class Inspected(Struct, frozen=True, tag=True):
-    health: Health
+class Ranks(Struct, frozen=True):
+    """How a job runs as several processes."""
+
+    # None: this process is one rank of a launcher's job.
+    count: int | None
+    use_mpi: bool
 
 
-class Watch(Struct, frozen=True, tag=True):
-    """Read these devices' sensors for as long as the other tasks run."""
-
-    devices: tuple[DeviceInfo, ...]
-    interval_s: float
-
-
-class Seat(Struct, frozen=True):
+class LocalRank(Struct, frozen=True):
     """A rank among local ones that meet without MPI."""
 
     rank: int
@@ -50,82 +49,99 @@ class Seat(Struct, frozen=True):
     socket: str
 
 
-class Job(Struct, frozen=True, kw_only=True, tag=True):
+class Job(Struct, Generic[Plan], frozen=True, kw_only=True, tag=True):
     """Run one check on its devices."""
 
     check: str
     devices: tuple[DeviceInfo, ...]
     plan: Plan
     seed: int
+    # What it has results for, if not its devices.
+    subjects: tuple[str, ...] = ()
+    subject: Subject = "processor"
+    # It moves data between devices, so another run on any device slows it.
+    is_joint: bool = False
+    ranks: Ranks | None = None
+    local_rank: LocalRank | None = None
     # 1 asks for milestones, 2 for one after each batch of a sweep as well.
     narration: int = 0
     # For a fresh worker after a lost one: the steps not to repeat, and the ends not to join.
     done: frozenset[str] = frozenset()
     barred: frozenset[frozenset[str]] = frozenset()
-    seat: Seat | None = None
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "plan", facts.typed("plan", self.plan))
+
+    @property
+    def subject_names(self) -> list[str]:
+        return list(self.subjects or (device.name for device in self.devices))
+
+    def result(self, name: str = "", **known: Any) -> Result:
+        """For this subject, or else the first."""
+        name = name or self.subject_names[0]
+        return Result(check=self.check, device=name, subject=self.subject, plan=self.plan, **known)
+
+
+# Tasks that run at once.
+Stage = Sequence[Job | Read | Skip]
 
 
 class Found(Struct, frozen=True, tag=True):
     devices: list[DeviceInfo]
 
 
-class Sensed(Struct, frozen=True, tag=True):
-    readings: list[Reading]
+class Snapshot(Struct, frozen=True, kw_only=True, tag=True):
+    """What a source said at one moment."""
+
+    health: Health = field(default_factory=Health)
+    readings: list[Reading] = []
+    samples: list[Sample] = []
 
 
-class Sampled(Struct, frozen=True, tag=True):
-    samples: list[Sample]
+class Narration(Struct, frozen=True, tag=True):
+    """A step in the check's own terms, for a front end that prints each one."""
 
-
-class Milestone(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
-    """A step of a memory test, for a front end that prints each one."""
-
-    kind: Literal["opened", "claimed", "began", "swept", "wrong", "ended"]
-    test: int = 0
-    key: int = 0
-    # Claimed, swept so far, or moved by the whole test.
-    size_bytes: int = 0
-    seconds: float = 0.0
-    mismatches: int = 0
-    records: list[Mismatch] = []
+    step: Any
 
 
 class Progress(Struct, frozen=True, tag=True):
     stage: str
     seconds_left: float | None = None
+    # What to advise if the worker is lost at this stage.
+    cure: str = ""
 
 
 class Update(Struct, frozen=True, tag=True):
-    """A result as it stands. It replaces the earlier ones for its device."""
+    """News of one result. The check's `merge` joins it to what came before."""
 
     result: Result
 
 
 class Attempt(Struct, frozen=True, tag=True):
-    """Announces a step, so that the parent knows what to blame if no more is heard."""
+    """Announces a step. If no more is heard, it is blamed, and a fresh worker does the rest."""
 
     step: str
     ends: tuple[str, ...]
 
 
-class Addendum(Struct, frozen=True, tag=True):
-    """More measurements and evidence for a device's result."""
+class Halt(Struct, frozen=True, tag=True):
+    """Asks the parent to end the other workers too."""
 
-    result: Result
+    reason: str
 
 
-class Seated(Struct, frozen=True, tag=True):
+class RankJoined(Struct, frozen=True, tag=True):
     """A rank has met the others."""
 
     rank: int
     seed: int
 
 
-class Question(Struct, frozen=True, tag=True):
+class VerdictRequest(Struct, frozen=True, tag=True):
     """Rank 0 has sent all its results, and waits for the verdict of the written report."""
 
 
-class Parting(Struct, frozen=True, tag=True):
+class FinalVerdict(Struct, frozen=True, tag=True):
     """The verdict that every rank exits with."""
 
     verdict: Verdict
@@ -135,20 +151,18 @@ class Ended(Struct, frozen=True, tag=True):
     trouble: Trouble | None = None
 
 
-Task = Survey | Sense | Inspect | Watch | Job
+Task = Survey | Read | Job
 Event = (
     Found
-    | Sensed
-    | Inspected
-    | Sampled
-    | Milestone
+    | Snapshot
+    | Narration
     | Progress
     | Update
     | Attempt
-    | Addendum
-    | Seated
-    | Question
-    | Parting
+    | Halt
+    | RankJoined
+    | VerdictRequest
+    | FinalVerdict
     | Ended
 )
 
@@ -159,8 +173,8 @@ class Send(Protocol):
     def __call__(self, event: Event, /) -> None: ...
 
     def ask(self) -> Verdict:
-        """Sends a `Question`, and waits for the answer."""
+        """Sends a `VerdictRequest`, and waits for the answer."""
 
 
 def is_rank(task: Task) -> bool:
-    return isinstance(task, Job) and task.check == "comm"
+    return isinstance(task, Job) and task.ranks is not None

@@ -174,3 +174,10 @@ def format_rate(value: float) -> str:
 
 def plural(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def format_range(values: Iterable[float], unit: str) -> str:
+    """As "2.50-3.10 GB/s". Empty if there are no values."""
+    ordered = sorted(values)
+    ends = dict.fromkeys(map(format_rate, ordered[:1] + ordered[-1:]))
+    return f"{'-'.join(ends)} {unit}" if ends else ""

@@ -1,28 +1,34 @@
 """The report: all that was planned, measured and seen, and what the judge made of it."""
 
 import statistics
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, get_args
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
-from nodeproof.model.burn import BurnEvidence, BurnPlan
-from nodeproof.model.comm import CommEvidence, CommPlan
-from nodeproof.model.compute import AgreementPlan, ComputeEvidence, EvaluationPlan, TablePlan
+from nodeproof.model import facts
 from nodeproof.model.grades import Severity as Severity
-from nodeproof.model.hardware import DeviceInfo, Host, Reading, Telemetry, Unusable
-from nodeproof.model.health import Health, HealthEvidence
+from nodeproof.model.hardware import DeviceInfo, Host, Unusable
+from nodeproof.model.health import Health
+from nodeproof.model.levels import LevelName
 from nodeproof.model.limits import Limits
-from nodeproof.model.links import LinksEvidence, LinksPlan
-from nodeproof.model.memtest import MemtestEvidence, MemtestPlan, SelftestEvidence, SelftestPlan
-from nodeproof.model.reduce import ReduceEvidence, ReducePlan
+from nodeproof.model.telemetry import Reading, Telemetry
 from nodeproof.model.trouble import Trouble
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Plan = typing_extensions.TypeVar("Plan", default=Any)
+    Evidence = typing_extensions.TypeVar("Evidence", default=Any)
+else:  # Python 3.11 has no defaults for these.
+    Plan, Evidence = TypeVar("Plan"), TypeVar("Evidence")
 
 FORMAT = 1
 
 Verdict = Literal["pass", "warn", "fail", "incomplete"]
 Status = Literal["pass", "warn", "fail", "incomplete", "skipped"]
+Subject = Literal["processor", "port", "mount"]
 Params = dict[str, int | float | str]
 
 
@@ -36,34 +42,18 @@ class Skip(Struct, frozen=True, kw_only=True, tag="skip", tag_field="kind"):
     is_wanted: bool = False
 
 
-Plan = (
-    MemtestPlan
-    | SelftestPlan
-    | LinksPlan
-    | CommPlan
-    | TablePlan
-    | AgreementPlan
-    | EvaluationPlan
-    | ReducePlan
-    | BurnPlan
-)
-Evidence = (
-    MemtestEvidence
-    | SelftestEvidence
-    | LinksEvidence
-    | CommEvidence
-    | ComputeEvidence
-    | ReduceEvidence
-    | BurnEvidence
-    | HealthEvidence
-    | Unusable
-    | Skip
-)
+facts.register("evidence", Unusable, Skip)
 
+# The results that the runner and the judge make themselves. A level's stands for a whole run.
+OWN_RESULTS = ("devices", "limits", "telemetry", *get_args(LevelName))
 _WEIGHTY: tuple[Literal["fail", "incomplete", "warn"], ...] = ("fail", "incomplete", "warn")
 WORST_FIRST: tuple[Severity, ...] = (*_WEIGHTY, "info")
 STATUSES: tuple[Status, ...] = (*_WEIGHTY, "pass", "skipped")
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
+
+
+_RATE_ENDINGS = ("/s", "iops", "flops", "bps")
+SECONDS_PER_TIME_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 class Measurement(Struct, frozen=True, kw_only=True):
@@ -74,21 +64,42 @@ class Measurement(Struct, frozen=True, kw_only=True):
     samples: list[float] = []
     # (largest - smallest) / median
     spread: float | None = None
+    # Where a report does not say, the unit decides.
+    better: Literal["more", "less"] | UnsetType = UNSET
+    # Whether like devices should agree in it.
+    comparable: bool | UnsetType = UNSET
 
     @property
     def is_rate(self) -> bool:
-        return self.unit.endswith("/s")
+        """Whether more is better."""
+        return self.better == "more" if self.better else self.unit.lower().endswith(_RATE_ENDINGS)
 
     @property
     def is_timed(self) -> bool:
-        return self.is_rate or self.unit == "us"
+        """Whether it is a speed of some kind, and not a count."""
+        return bool(self.better) or self.is_rate or self.unit.lower() in SECONDS_PER_TIME_UNIT
+
+    @property
+    def is_comparable(self) -> bool:
+        if self.comparable is not UNSET:
+            return self.comparable and self.is_timed
+        # The first release did not say. It had two that are not: a cold rate, and a sparse probe.
+        return self.is_timed and self.name != "first_flops" and self.params.get("test") != 0
 
     @classmethod
-    def timed(cls, name: str, unit: str, samples: Sequence[float], params: Params) -> Self:
+    def timed(
+        cls, name: str, unit: str, samples: Sequence[float], params: Params, comparable: bool = True
+    ) -> Self:
         median = statistics.median(samples)
-        spread = (max(samples) - min(samples)) / median if median else 0.0
         return cls(
-            name=name, value=median, unit=unit, params=params, samples=[*samples], spread=spread
+            name=name,
+            value=median,
+            unit=unit,
+            params=params,
+            samples=[*samples],
+            spread=(max(samples) - min(samples)) / median if median else 0.0,
+            better="less" if unit in SECONDS_PER_TIME_UNIT else "more",
+            comparable=comparable,
         )
 
 
@@ -101,18 +112,25 @@ class Finding(Struct, frozen=True, kw_only=True):
     hosts: list[str] = []
     # Of an event in the kernel log.
     xid: int | None = None
+    # Of a broken limit: the name of the measurement.
+    measurement: str | UnsetType = UNSET
+    # All that it found was planted by --inject.
+    injected: bool | UnsetType = UNSET
 
 
-class Result(Struct, kw_only=True):
-    """One check on one device. `status` and `findings` are the judge's; the rest are facts."""
+class Result(Struct, Generic[Plan, Evidence], kw_only=True):
+    """One check on one subject. `status` and `findings` are the judge's; the rest are facts."""
 
     check: str
+    # The subject's name: a processor's as in --device, a port's, or a mount's path.
     device: str
+    subject: Subject = "processor"
     status: Status = "incomplete"
     measurements: list[Measurement] = []
     findings: list[Finding] = []
-    plan: Plan | None = None
-    evidence: Evidence | None = None
+    # A check's rules and views are given only the results that have both.
+    plan: Plan = None  # type: ignore[assignment]
+    evidence: Evidence = None  # type: ignore[assignment]
     finished: bool = False
     trouble: Trouble | None = None
     telemetry: Telemetry | None = None
@@ -123,6 +141,10 @@ class Result(Struct, kw_only=True):
     # Another run of nodeproof had the device too, so a low rate shows nothing.
     contended: bool = False
     duration_s: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.plan = facts.typed("plan", self.plan)
+        self.evidence = facts.typed("evidence", self.evidence)
 
 
 class Report(Struct, kw_only=True):
@@ -147,6 +169,10 @@ class Report(Struct, kw_only=True):
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
+
+    @property
+    def used_seed(self) -> bool:
+        return any(result.plan for result in self.results)
 
 
 def worst(grades: Collection[str]) -> Verdict:
@@ -174,3 +200,18 @@ def device_of(result: Result, report: Report) -> DeviceInfo | None:
 def findings_worst_first(report: Report) -> list[tuple[Result, Finding]]:
     pairs = [(result, finding) for result in report.results for finding in result.findings]
     return sorted(pairs, key=lambda pair: WORST_FIRST.index(pair[1].severity))
+
+
+def values_of(results: Iterable[Result], name: str, **params: object) -> list[float]:
+    every = (one for result in results for one in result.measurements)
+    return [one.value for one in every if one.name == name and params.items() <= one.params.items()]
+
+
+def results_with(
+    evidence: type[Evidence], results: Iterable[Result]
+) -> list[Result[Any, Evidence]]:
+    return [result for result in results if type(result.evidence) is evidence]
+
+
+def place(result: Result) -> str:
+    return f"{result.device}, cycle {result.cycle}" if result.cycle else result.device

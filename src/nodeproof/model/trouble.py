@@ -13,3 +13,9 @@ class Trouble(Struct, frozen=True, kw_only=True):
     bad_memory: bool = False
     # A process that outlived SIGKILL.
     stuck_pid: int | None = None
+    # It stalled because a signal had stopped it, and not because it waited for another.
+    stopped: bool = False
+
+    @property
+    def was_told_to_end(self) -> bool:
+        return self.kind in ("interrupted", "halted")

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from nodeproof.model.burn import BurnEvidence
-from nodeproof.model.hardware import Sample
-from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.messages import Ended, Event, Job, Progress, Sampled, Task, Update
+from nodeproof.model.messages import Ended, Event, Job, Progress, Read, Snapshot, Task, Update
 from nodeproof.model.quantities import format_duration, plural
+from nodeproof.model.report import values_of
+from nodeproof.model.telemetry import Sample
 
 
 def _in_words(sample: Sample) -> str:
@@ -45,23 +44,23 @@ class LiveProgress:
         return self._rows[title]
 
     def __call__(self, task: Task, event: Event) -> None:
-        if isinstance(event, Sampled):
+        if isinstance(event, Snapshot):
             self._sensors |= {sample.device: _in_words(sample) for sample in event.samples}
+        elif isinstance(task, Read) and isinstance(event, Ended):
+            self._sensors.clear()
         if not isinstance(task, Job):
             return
         row, started = self._row(task)
         if isinstance(event, Progress):
-            sensors = self._sensors.get(task.devices[0].name) if task.check == "burn" else None
+            sensors = self._sensors.get(task.subject_names[0])
             self._display.update(row, stage=", ".join(filter(None, (event.stage, sensors))))
             if event.seconds_left is not None:
                 elapsed_s = time.monotonic() - started
                 left = f"{format_duration(round(event.seconds_left))} left"
                 total_s = elapsed_s + event.seconds_left
                 self._display.update(row, completed=elapsed_s, total=total_s, left=left)
-        elif isinstance(event, Update) and isinstance(
-            event.result.evidence, MemtestEvidence | BurnEvidence
-        ):
-            if wrong := event.result.evidence.mismatches:
+        elif isinstance(event, Update):
+            if wrong := int(sum(values_of([event.result], "mismatches"))):
                 self._display.update(row, alarm=plural(wrong, "mismatch", "mismatches"))
         elif isinstance(event, Ended):
             stage = event.trouble.kind if event.trouble else "done"

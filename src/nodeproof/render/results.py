@@ -1,13 +1,10 @@
 """What every view of a report shares: its headline, and which results it shows."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
-from nodeproof.model.comm import CommEvidence
-from nodeproof.model.memtest import MemtestEvidence
 from nodeproof.model.report import STATUSES, Report, Result, Skip, Status
+from nodeproof.render.views import Viewed, readable
 
-Kind = TypeVar("Kind")
 _MEANINGS = {
     "pass": "passed every test that ran",
     "warn": "passed, with warnings",
@@ -16,15 +13,27 @@ _MEANINGS = {
 }
 
 
-def subject(report: Report) -> str:
-    hosts = max((evidence.hosts for _, evidence in evidence_of(report, CommEvidence)), default=1)
+def subject(report: Report, checks: Viewed) -> str:
+    counts = (
+        check.views.hosts(one)
+        for check in checks.values()
+        for one in readable(check, report.results)
+    )
+    hosts = max(counts, default=1)
     return f"this group of {hosts:,} hosts" if hosts > 1 else report.host.name
 
 
+def is_rehearsal(report: Report) -> bool:
+    """It failed only on faults that --inject planted."""
+    failed = [result for result in report.results if result.status == "fail"]
+    faults = [one for result in failed for one in result.findings if one.severity == "fail"]
+    is_planted = all(any(one.injected for one in result.findings) for result in failed)
+    return bool(failed) and is_planted and all(one.injected for one in faults)
+
+
 def meaning(report: Report) -> str:
-    failed = [result.evidence for result in report.results if result.status == "fail"]
-    planted = failed and all(isinstance(e, MemtestEvidence) and e.only_planted for e in failed)
-    return _MEANINGS[report.verdict] + " (a rehearsal, with planted faults)" * bool(planted)
+    note = " (a rehearsal, with planted faults)" if is_rehearsal(report) else ""
+    return _MEANINGS[report.verdict] + note
 
 
 def worst_status(results: Iterable[Result]) -> Status:
@@ -39,11 +48,3 @@ def shown(report: Report) -> list[Result]:
             key = (result.check, result.device)
             kept[key] = min(result, kept.get(key, result), key=lambda r: STATUSES.index(r.status))
     return list(kept.values())
-
-
-def evidence_of(report: Report, kind: type[Kind]) -> list[tuple[Result, Kind]]:
-    return [(one, one.evidence) for one in shown(report) if isinstance(one.evidence, kind)]
-
-
-def place(result: Result) -> str:
-    return f"{result.device}, cycle {result.cycle}" if result.cycle else result.device

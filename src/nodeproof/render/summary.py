@@ -4,35 +4,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from nodeproof.model.quantities import format_duration, plural
-from nodeproof.model.report import Finding, Report, Result, findings_worst_first
-from nodeproof.render import burn, comm, compute, health, links, memory, reduce, selftest
+from nodeproof.model.report import OWN_RESULTS, Finding, Report, Result, findings_worst_first
 from nodeproof.render.overview import overview
 from nodeproof.render.results import meaning, shown, subject
 from nodeproof.render.text import STATUS_STYLES, Line
+from nodeproof.render.views import Viewed, readable
 
-_COVERAGE = {
-    "health": health.coverage,
-    "memtest": memory.coverage,
-    "selftest": selftest.coverage,
-    "links": links.coverage,
-    "comm": comm.coverage,
-    "compute": compute.coverage,
-    "reduce": reduce.coverage,
-    "burn": burn.coverage,
-}
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
 
 
-def _headline(report: Report) -> Iterator[Line]:
-    verdict = f"{report.verdict.upper()}: {subject(report)} {meaning(report)}"
+def _headline(report: Report, checks: Viewed) -> Iterator[Line]:
+    verdict = f"{report.verdict.upper()}: {subject(report, checks)} {meaning(report)}"
     yield Line(verdict, f"bold {STATUS_STYLES[report.verdict]}")
     command = " ".join(filter(None, ("nodeproof", report.command, report.level)))
     if cycles := max((result.cycle or 0 for result in report.results), default=0):
         command += f", {plural(cycles, 'cycle')}"
     strict = ", strict" if report.strict else ""
-    timing = f", {format_duration(report.duration_s)}" * bool(report.started)
-    seed = f", seed {report.seed}" * (report.command != "health")
+    timing = f", {format_duration(report.duration_s)}" if report.started else ""
+    seed = f", seed {report.seed}" if report.used_seed else ""
     yield Line(f"{command}{strict}{timing}{seed}", "dim")
     models = Counter(
         device.model if device.is_gpu else f"{device.model} ({plural(device.cores, 'core')})"
@@ -43,7 +33,7 @@ def _headline(report: Report) -> Iterator[Line]:
         yield Line(", ".join(counted), "dim")
 
 
-def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
+def _group(pairs: list[tuple[Result, Finding]], checks: Viewed) -> Iterator[Line]:
     """Findings of one code. Devices with the same message share a line."""
     by_message = defaultdict(list)
     for result, finding in pairs:
@@ -61,8 +51,8 @@ def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
         head = f"{finding.severity.upper()} {finding.code} on {devices}"
         yield Line(head, f"bold {STATUS_STYLES[finding.severity]}")
         yield Line(f"  {finding.message}")
-        if finding.code == "memory.mismatch" and len(groups) == 1:
-            yield from memory.further_mismatches(result)
+        if len(groups) == 1 and (check := checks.get(result.check)) and check.can_read(result):
+            yield from check.views.details(result, finding)
         actions.append(finding.action)
     if rest := [result.device for group in groups[most:] for result, _ in group]:
         yield Line(f"  The like on {', '.join(dict.fromkeys(rest))}; see --json.")
@@ -70,15 +60,24 @@ def _group(pairs: list[tuple[Result, Finding]]) -> Iterator[Line]:
         yield Line(f"  To do: {action}", "bold")
 
 
-def summary(report: Report) -> Iterator[Line]:
-    yield from _headline(report)
-    latest = shown(report)
-    by_check = {c: ones for c in _COVERAGE if (ones := [one for one in latest if one.check == c])}
-    if len(by_check) > 1:
-        yield from (Line(), *overview(by_check, report))
-    elif lines := [
-        line for check in by_check for line in _COVERAGE[check](by_check[check], report)
-    ]:
+def _coverage(report: Report, checks: Viewed) -> Iterator[Line]:
+    by_check = defaultdict(list)
+    for result in shown(report):
+        if result.check not in OWN_RESULTS:
+            by_check[result.check].append(result)
+    if len(by_check) == 1:
+        ((name, results),) = by_check.items()
+        if (check := checks.get(name)) and (own := readable(check, results)):
+            yield from check.views.table(own, report)
+            # The overview takes those that ended before they had any evidence.
+            by_check[name] = [one for one in results if not check.can_read(one)]
+    if any(by_check.values()):
+        yield from overview(by_check, report, checks)
+
+
+def summary(report: Report, checks: Viewed) -> Iterator[Line]:
+    yield from _headline(report, checks)
+    if lines := list(_coverage(report, checks)):
         yield from (Line(), *lines)
     groups = defaultdict(list)
     for result, finding in findings_worst_first(report):
@@ -90,7 +89,7 @@ def summary(report: Report) -> Iterator[Line]:
         if severity == "info" and not notes_begun:
             yield Line("Not covered, and other notes", "bold")
             notes_begun = True
-        yield from _group(pairs)
+        yield from _group(pairs, checks)
 
 
 def one_line(report: Report) -> str:

@@ -1,14 +1,7 @@
-"""Lines for a terminal or a log. Whatever a name holds, it stays text."""
+"""Lines and tables of text."""
 
-import shutil
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TextIO
-
-from rich.console import Console
-from rich.text import Text
-
-from nodeproof.model.text import printable
+from typing import NamedTuple
 
 STATUS_STYLES = {
     "pass": "green",
@@ -34,21 +27,6 @@ def table(rows: Sequence[Sequence[str]], right: Iterable[int] = (), gap: int = 2
         (" " * gap).join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip()
         for row in cells
     ]
-
-
-def show(lines: Iterable[Line], stream: TextIO) -> None:
-    """Wraps and colours on a terminal only, so that a log keeps each finding on one line."""
-    console = Console(file=stream, highlight=False, soft_wrap=True)
-    for text, style in lines:
-        pieces = [printable(text)]
-        if stream.isatty():
-            indent = " " * (len(text) - len(text.lstrip()) + 2)
-            width = max(40, shutil.get_terminal_size().columns)
-            wrapper = textwrap.TextWrapper(width, subsequent_indent=indent, break_on_hyphens=False)
-            pieces = wrapper.wrap(pieces[0]) or [""]
-        with console.capture() as capture:
-            console.print(Text("\n".join(pieces), style))
-        stream.write(capture.get())
 
 
 def status_table(

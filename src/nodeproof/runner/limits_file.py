@@ -12,8 +12,9 @@ from typing import Any, get_args
 
 import msgspec
 
-from nodeproof.checks import CHECKS
-from nodeproof.judge import every_kind
+from nodeproof.checks import IN_LEVELS, WORK
+from nodeproof.fleets import kinds as _  # noqa: F401  (a limit may regrade these too)
+from nodeproof.judge.kinds import KINDS
 from nodeproof.model.errors import UsageError
 from nodeproof.model.grades import Severity
 from nodeproof.model.limits import Limit, Limits
@@ -52,9 +53,8 @@ def _flat(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:
 def _severities(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
         raise ValueError("severity must be a [severity] table, or a key of a [[limit]]")
-    codes = {kind.code for kind in every_kind()}
     return {
-        code if re.fullmatch(r"xid\.[1-9][0-9]*", code) else _known(code, "code", codes): _known(
+        code if re.fullmatch(r"xid\.[1-9][0-9]*", code) else _known(code, "code", KINDS): _known(
             grade, "severity", get_args(Severity)
         )
         for code, grade in _flat(value)
@@ -68,7 +68,7 @@ def _limit(value: object) -> Limit:
     }
     _known(table.get("severity", "fail"), "severity", get_args(Severity))
     limit = msgspec.convert(table, Limit, strict=False)
-    _known(limit.check, "check", CHECKS)
+    _known(limit.check, "check", [name for name in IN_LEVELS if name in WORK])
     bounds = [bound for bound in (limit.min, limit.max) if bound is not None]
     if not bounds or bounds != sorted(bounds) or not all(map(math.isfinite, bounds)):
         raise ValueError(

@@ -1,72 +1,69 @@
-"""Runs one stage: jobs that run at once, and any watch on their sensors."""
+"""Drives the jobs of one stage, whichever check they belong to."""
 
-import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
-from nodeproof.model.messages import Event, Job, Sampled, Task, Update, Watch
+from msgspec.structs import replace
+
+from nodeproof.checks.contract import Loss
+from nodeproof.model.messages import Attempt, Event, Halt, Job, Read, Stage, Task, is_rank
 from nodeproof.model.report import Result, Skip
 from nodeproof.model.trouble import Trouble
-from nodeproof.runner import comm, links
-from nodeproof.runner.options import Options
+from nodeproof.runner import ranks
+from nodeproof.runner.options import Observer, Options
 from nodeproof.runner.supervisor import supervise
-from nodeproof.runner.telemetry import Recorder
+from nodeproof.runner.tracker import Tracker
 
-Stage = Sequence[Job | Watch | Skip]
-
-# Checks whose one job needs more than one worker.
-_DRIVERS = {"links": links.run, "comm": comm.run}
+# Each may cost a whole timeout. A node that loses more workers has shown enough.
+_MOST_LOSSES = 8
 
 
-def _halts_others(job: Job, result: Result) -> bool:
-    found = isinstance(result.evidence, MemtestEvidence) and result.evidence.mismatches > 0
-    return (
-        found and result.finished and isinstance(job.plan, MemtestPlan) and job.plan.stop_on_error
-    )
+def _rest_of(job: Job, attempts: Sequence[Attempt]) -> Job:
+    ends = attempts[-1].ends
+    # With more than two ends, no one pair can be blamed.
+    barred = job.barred | {frozenset(ends)} if len(ends) <= 2 else job.barred
+    return replace(job, done=job.done | {one.step for one in attempts}, barred=barred)
+
+
+def _run_workers(
+    tasks: Sequence[Job | Read], tracker: Tracker, hear: Observer, options: Options
+) -> None:
+    """After a hang or a crash, a fresh worker takes up what is left, if the job has steps."""
+    for losses in range(1, _MOST_LOSSES + 1):
+        troubles, again = supervise(tasks, hear, options.timeout_s, options.stop), []
+        for job, trouble in zip(tasks, troubles, strict=True):
+            if not isinstance(job, Job):
+                continue
+            attempts = tracker.attempts.pop(job, None)
+            if trouble and attempts and not options.stop.cause:
+                tracker.lose(job, Loss(trouble, attempts[-1]))
+                if losses < _MOST_LOSSES:
+                    again.append(_rest_of(job, attempts))
+                    continue
+                detail = f"given up after {losses} losses"
+                trouble = Trouble(kind="error", detail=detail, stage=attempts[-1].step)
+            tracker.end(job, trouble)
+        if not (tasks := again):
+            return
 
 
 def run_stage(
     stage: Stage, options: Options, on_change: Callable[[list[Result]], None]
 ) -> list[Result]:
     """`on_change` hears of the results as they stand."""
-    if skips := [skip for skip in stage if isinstance(skip, Skip)]:
-        return [
-            Result(check=one.check, device="host", evidence=one, finished=True) for one in skips
-        ]
-    tasks = [task for task in stage if not isinstance(task, Skip)]
     jobs = [task for task in stage if isinstance(task, Job)]
-    if jobs and jobs[0].check in _DRIVERS:
-        return _DRIVERS[jobs[0].check](jobs[0], options)
-    results = {
-        job.devices[0].name: Result(check=job.check, device=job.devices[0].name, plan=job.plan)
-        for job in jobs
-    }
-    recorders: dict[str, Recorder] = defaultdict(Recorder)
-    started = time.monotonic()
+    tracker = Tracker(jobs)
 
-    def current() -> list[Result]:
-        for name, recorder in recorders.items():
-            results[name].telemetry = recorder.telemetry
-        return list(results.values())
-
-    def on_event(task: Task, event: Event) -> None:
-        if isinstance(task, Job) and isinstance(event, Update):
-            results[event.result.device] = event.result
-            if _halts_others(task, event.result) and not options.stop.cause:
-                detail = f"stopped at the first mismatch, on {event.result.device}"
-                options.stop.cause = Trouble(kind="halted", detail=detail)
-        for sample in event.samples if isinstance(event, Sampled) else ():
-            recorders[sample.device].add(sample, time.monotonic() - started)
-        on_change(current())
+    def hear(task: Task, event: Event) -> None:
+        tracker.hear(task, event)
+        if isinstance(event, Halt) and not options.stop.cause:
+            options.stop.cause = Trouble(kind="halted", detail=event.reason)
+        on_change(tracker.results())
         options.observe(task, event)
 
-    troubles = dict(
-        zip(tasks, supervise(tasks, on_event, options.timeout_s, options.stop), strict=True)
-    )
-    for job in jobs:
-        trouble, result = troubles[job], results[job.devices[0].name]
-        # Being told to stop while tidying up takes nothing from a finished test.
-        stopped = trouble and trouble.kind in ("interrupted", "halted") and not trouble.stuck_pid
-        result.trouble = None if result.finished and stopped else trouble
-    return current()
+    workers = [task for task in stage if not isinstance(task, Skip) and not is_rank(task)]
+    _run_workers(workers, tracker, hear, options)
+    for job in filter(is_rank, jobs):
+        tracker.end(job, ranks.run_here(job, tracker, hear, options))
+    skips = (task for task in stage if isinstance(task, Skip))
+    skipped = [Result(check=one.check, device="host", evidence=one, finished=True) for one in skips]
+    return tracker.results() + skipped

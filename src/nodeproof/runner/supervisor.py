@@ -16,7 +16,16 @@ from msgspec.structs import replace
 
 from nodeproof.devices import environment_for
 from nodeproof.model.errors import MAKE_ROOM
-from nodeproof.model.messages import Ended, Event, Job, Progress, Question, Task, Watch, is_rank
+from nodeproof.model.messages import (
+    Ended,
+    Event,
+    Job,
+    Progress,
+    Read,
+    Task,
+    VerdictRequest,
+    is_rank,
+)
 from nodeproof.model.quantities import MIB, format_duration, format_size
 from nodeproof.model.trouble import Trouble
 from nodeproof.system import cgroup, launchers
@@ -67,10 +76,11 @@ class _Worker:
         self.trouble: Trouble | None = None
         self.ended = False
         self.silent_s = 0.0
-        self._stage = "starting"
+        self._progress = Progress("starting")
         self._unread = self._output = b""
         self.events, events_end = os.pipe()
         self.output, output_end = os.pipe()
+        inherited = launchers.inherited_descriptors() if is_rank(task) else []
         module = ["-P", "-m", "nodeproof.runner.worker"]
         try:
             # In a session of its own, so that Ctrl-C reaches only the parent.
@@ -79,7 +89,7 @@ class _Worker:
                 stdin=subprocess.PIPE,
                 stdout=output_end,
                 stderr=output_end,
-                pass_fds=[events_end, *launchers.inherited_descriptors() * is_rank(task)],
+                pass_fds=[events_end, *inherited],
                 env=_environment(task),
                 start_new_session=True,
             )
@@ -95,7 +105,7 @@ class _Worker:
 
     def _tell(self, message: object) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError, ValueError):  # It has died, or has been buried.
+        with suppress(BrokenPipeError, ValueError):  # It has died, or has been reaped.
             self.process.stdin.write(msgspec.json.encode(message) + b"\n")
             self.process.stdin.flush()
 
@@ -114,10 +124,10 @@ class _Worker:
     def _handle(self, event: Event) -> None:
         self.silent_s = 0.0
         if isinstance(event, Progress):
-            self._stage = event.stage
+            self._progress = event
         if isinstance(event, Ended):
             self.end(event.trouble)
-        elif isinstance(event, Question):
+        elif isinstance(event, VerdictRequest):
             self._tell(self._on_event(self.task, event))
         else:
             self._on_event(self.task, event)
@@ -125,7 +135,9 @@ class _Worker:
     def end(self, trouble: Trouble | None) -> None:
         if not self.ended:
             self.ended = True
-            self.trouble = trouble and replace(trouble, stage=self._stage)
+            if trouble:
+                cure = trouble.cure or ("" if trouble.was_told_to_end else self._progress.cure)
+                self.trouble = replace(trouble, stage=self._progress.stage, cure=cure)
             if is_rank(self.task) and not trouble:
                 with suppress(subprocess.TimeoutExpired):
                     self.process.wait(_GRACE_S)
@@ -145,11 +157,12 @@ class _Worker:
 
     def stall(self, timeout_s: float) -> Trouble:
         state = read_fields(Path(f"/proc/{self.process.pid}/status")).get("State", "")
-        how = "is stopped, and " if state.startswith("T") else ""
+        stopped = state.startswith("T")
+        how = "is stopped, and " if stopped else ""
         detail = f"the worker {how}made no progress for {format_duration(timeout_s)}"
-        return Trouble(kind="stalled", detail=detail)
+        return Trouble(kind="stalled", detail=detail, stopped=stopped)
 
-    def bury(self, deadline: float) -> None:
+    def reap(self, deadline: float) -> None:
         try:
             self.process.wait(max(0, deadline - time.monotonic()))
         except subprocess.TimeoutExpired:
@@ -182,7 +195,9 @@ def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
                 worker.read()
                 if stop.cause:
                     worker.end(stop.cause)
-                elif all(isinstance(other.task, Watch) for other in running):
+                elif all(
+                    isinstance(other.task, Read) and other.task.interval_s for other in running
+                ):
                     worker.end(None)
                 elif dead:
                     worker.end(worker.death())
@@ -193,7 +208,7 @@ def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
                     selector.unregister(worker.output)
 
 
-def want_of_memory() -> Trouble | None:
+def memory_shortage() -> Trouble | None:
     """Why no process may be started, if the cgroup's limit is too low for one."""
     limit = cgroup.memory_limit_bytes()
     if limit is None or limit >= _LEAST_MEMORY_LIMIT_BYTES:
@@ -218,7 +233,7 @@ def supervise(
     workers: list[_Worker] = []
     try:
         for task in tasks:
-            outcomes.append(stop.cause or want_of_memory() or _start(task, on_event))
+            outcomes.append(stop.cause or memory_shortage() or _start(task, on_event))
             if isinstance(outcomes[-1], _Worker):
                 workers.append(outcomes[-1])
         _watch(workers, timeout_s, stop)
@@ -227,5 +242,5 @@ def supervise(
             worker.end(Trouble(kind="interrupted", detail="the caller gave up"))
         deadline = time.monotonic() + _GRACE_S
         for worker in workers:
-            worker.bury(deadline)
+            worker.reap(deadline)
     return [outcome.trouble if isinstance(outcome, _Worker) else outcome for outcome in outcomes]

@@ -1,53 +1,62 @@
-"""Keeps a device's samples, in a record whose size does not grow with the run's length."""
+"""Takes snapshots before a run and after it, and keeps them in order."""
 
-from collections import Counter
-from collections.abc import Callable
-from operator import or_
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal
 
-from nodeproof.model.hardware import THROTTLE_BITS, Sample, Telemetry
+from msgspec.structs import replace
 
-MOST_POINTS = 512
-# How two points become one.
-_MERGERS: dict[str, Callable[[Any, Any], Any]] = {
-    "at_s": max,
-    "temperature_c": max,
-    "power_w": max,
-    "clock_mhz": min,
-    "throttles": or_,
-}
+from nodeproof.checks.contract import Source
+from nodeproof.model.health import Health
+from nodeproof.model.messages import Event, Read, Snapshot, Task
+from nodeproof.model.telemetry import Reading
+from nodeproof.model.trouble import Trouble
+from nodeproof.runner.options import Observer, Options
+from nodeproof.runner.supervisor import supervise
 
 
-def _merged(name: str, one: Any, other: Any) -> Any:
-    return other if one is None else one if other is None else _MERGERS[name](one, other)
+class TelemetryLog:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+        self.readings: list[Reading] = []
+        self.health = Health()
+        # Why a source could not be read.
+        self.trouble: Trouble | None = None
 
+    def _add(self, snapshot: Snapshot) -> None:
+        self.readings += snapshot.readings
+        self.health.gpus += snapshot.health.gpus
+        self.health.host += snapshot.health.host
+        if log := snapshot.health.log:
+            # A second read that fails must not erase what the first one found.
+            if log.unreadable and self.health.log:
+                log = replace(self.health.log, unreadable=log.unreadable)
+            self.health.log = log
 
-class Recorder:
-    def __init__(self) -> None:
-        self.telemetry = Telemetry()
-        self._samples, self._samples_a_point = 0, 1
-        self._running: Counter[str] = Counter()
+    def take(
+        self,
+        when: Literal["before", "after"],
+        options: Options,
+        others: Sequence[Task] = (),
+        on_other: Observer = lambda task, event: None,
+    ) -> list[Trouble | None]:
+        """Reads every source, while the other tasks run. Gives what went wrong with those."""
+        reads, mark = [], self.health.log.mark if self.health.log else None
+        for source in self._sources:
+            read = Read(source.name, when=when, log_mark=mark)
+            if source.needs_worker:
+                reads.append(read)
+            else:
+                for snapshot in source.read(read):
+                    self._add(snapshot)
 
-    def add(self, sample: Sample, at_s: float) -> None:
-        telemetry = self.telemetry
-        telemetry.power_limit_w = sample.power_limit_w or telemetry.power_limit_w
-        self._running = Counter({reason: self._running[reason] + 1 for reason in sample.throttles})
-        telemetry.longest_throttles = dict(self._running | Counter(telemetry.longest_throttles))
-        point: dict[str, Any] = {
-            "at_s": round(at_s, 1),
-            "throttles": sum(map(THROTTLE_BITS.__getitem__, sample.throttles)),
-        }
-        is_full = self._samples == MOST_POINTS * self._samples_a_point
-        self._samples_a_point *= 1 + is_full
-        for name in _MERGERS:
-            column, value = getattr(telemetry, name), point.get(name, getattr(sample, name, None))
-            if is_full:
-                column[:] = [
-                    _merged(name, *pair) for pair in zip(column[::2], column[1::2], strict=True)
-                ]
-            column.append(
-                _merged(name, column.pop(), value)
-                if self._samples % self._samples_a_point
-                else value
-            )
-        self._samples += 1
+        def on_event(task: Task, event: Event) -> None:
+            if isinstance(event, Snapshot):
+                self._add(event)
+            on_other(task, event)
+            options.observe(task, event)
+
+        troubles = supervise([*reads, *others], on_event, options.timeout_s, options.stop)
+        for read, trouble in zip(reads, troubles, strict=False):
+            if trouble:
+                self.trouble = replace(trouble, stage=f"reading the health of the {read.source}")
+        return troubles[len(reads) :]

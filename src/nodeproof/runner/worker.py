@@ -15,22 +15,16 @@ import msgspec
 
 from nodeproof import checks, devices
 from nodeproof.model.errors import MAKE_ROOM, DeviceError, OutOfMemoryError, describe_bug
-from nodeproof.model.health import Health
 from nodeproof.model.messages import (
     Ended,
     Event,
     Found,
-    Inspect,
-    Inspected,
     Progress,
-    Question,
-    Sampled,
+    Read,
     Send,
-    Sense,
-    Sensed,
     Survey,
     Task,
-    Watch,
+    VerdictRequest,
     is_rank,
 )
 from nodeproof.model.report import Verdict
@@ -60,7 +54,7 @@ class _Pipe:
         self._file.flush()
 
     def ask(self) -> Verdict:
-        self(Question())
+        self(VerdictRequest())
         return msgspec.json.decode(sys.stdin.buffer.readline(), type=Verdict)
 
 
@@ -71,42 +65,25 @@ def tie_to_parent(parent_pid: int) -> None:
         os._exit(1)
 
 
-def _watch(task: Watch, send: Send) -> None:
-    from nodeproof.system import sensors
-
+def _read(task: Read, send: Send) -> None:
     while True:
-        send(Sampled([sensors.sample(device) for device in task.devices]))
+        for snapshot in checks.SOURCES[task.source].read(task):
+            send(snapshot)
+        if task.interval_s is None:
+            return
         due = time.monotonic() + task.interval_s
         while (left_s := due - time.monotonic()) > 0:
             time.sleep(min(left_s, 0.5))
             send(Progress("watching"))
 
 
-def _inspect(task: Inspect, send: Send) -> None:
-    if task.part == "gpus":
-        from nodeproof.system import nvml_state
-
-        send(Inspected(Health(gpus=[nvml_state.snapshot()])))
-    else:
-        from nodeproof.system import host_state, kernel_log
-
-        send(Inspected(Health(host=[host_state.read()])))
-        send(Inspected(Health(log=kernel_log.read_live(task.log_mark))))
-
-
 def _perform(task: Task, send: Send) -> None:
     if isinstance(task, Survey):
         send(Found(devices.survey(task.backend)))
-    elif isinstance(task, Sense):
-        from nodeproof.system import nvml
-
-        send(Sensed(nvml.readings(task.when)))
-    elif isinstance(task, Inspect):
-        _inspect(task, send)
-    elif isinstance(task, Watch):
-        _watch(task, send)
+    elif isinstance(task, Read):
+        _read(task, send)
     else:
-        checks.run(task, send)
+        checks.WORK[task.check].run(task, send)
 
 
 def _trouble_from(error: Exception) -> Trouble:

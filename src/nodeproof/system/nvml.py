@@ -1,17 +1,15 @@
-"""The NVIDIA driver's counters. NVML can hang or crash, so only a worker imports this."""
+"""Questions to NVIDIA's driver. NVML can hang or crash, so only a worker imports this."""
 
 import ctypes
 from contextlib import suppress
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import pynvml
 
 from nodeproof.model.gpu_state import GpuState
-from nodeproof.model.hardware import THROTTLE_BITS, Reading, Sample
-from nodeproof.model.links import PcieLink
+from nodeproof.model.wiring import PcieLink
 
-ECC_KINDS = (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED)
 # Numbers from nvml.h.
 LOST = {15: "GPU is lost", 16: "GPU requires reset"}
 # A timeout, a corrupt infoROM, and an unknown error.
@@ -80,26 +78,6 @@ class Card:
         return None if value is None else int(value)
 
 
-def read_ecc(card: Card) -> None:
-    """Puts into its state what a run can change: the ECC counters and the remapped rows."""
-    state, mode = card.state, card.ask("EccMode")
-    state.ecc_enabled = bool(mode[0]) if mode else None
-    state.ecc_corrected, state.ecc_uncorrected = (
-        card.ask("TotalEccErrors", kind, pynvml.NVML_VOLATILE_ECC) for kind in ECC_KINDS
-    )
-    if rows := card.ask("RemappedRows"):
-        state.rows_correctable, state.rows_uncorrectable = rows[:2]
-        state.remap_pending, state.remap_failed = bool(rows[2]), bool(rows[3])
-
-
-def read_throttles(card: Card) -> tuple[str, ...] | None:
-    if (bits := card.ask("CurrentClocksEventReasons")) is None:
-        bits = card.ask("CurrentClocksThrottleReasons")
-    if bits is None:
-        return None
-    return tuple(reason for reason, bit in THROTTLE_BITS.items() if bits & bit)
-
-
 @cache
 def _start() -> bool:
     try:
@@ -115,49 +93,12 @@ def _answer(query: str, *arguments: object) -> Any:
         return getattr(pynvml, f"nvmlDeviceGet{query}")(*arguments) if _start() else None
 
 
-def _card(uuid: str) -> Card:
+def card_with(uuid: str) -> Card:
     return Card(_answer("HandleByUUID", uuid))
 
 
-def _reading(card: Card, uuid: str, when: Literal["before", "after"]) -> Reading:
-    read_ecc(card)
-    state = card.state
-    rows = state.rows_correctable
-    return Reading(
-        source=uuid,
-        when=when,
-        serial=card.ask("Serial"),
-        ecc_enabled=state.ecc_enabled,
-        ecc_corrected=state.ecc_corrected,
-        ecc_uncorrected=state.ecc_uncorrected,
-        remapped_rows=None if rows is None else rows + (state.rows_uncorrectable or 0),
-    )
-
-
-def readings(when: Literal["before", "after"]) -> list[Reading]:
-    cards = (Card(_answer("HandleByIndex", index)) for index in range(_answer("Count") or 0))
-    return [_reading(card, uuid, when) for card in cards if (uuid := card.ask("UUID"))]
-
-
-def sample(name: str, uuid: str) -> Sample:
-    card = _card(uuid)
-
-    def watts(query: str) -> float | None:
-        milliwatts = card.ask(query)
-        return None if milliwatts is None else round(float(milliwatts) / 1000, 1)
-
-    return Sample(
-        device=name,
-        temperature_c=card.ask("Temperature", pynvml.NVML_TEMPERATURE_GPU),
-        power_w=watts("PowerUsage"),
-        power_limit_w=watts("EnforcedPowerLimit"),
-        clock_mhz=card.ask("ClockInfo", pynvml.NVML_CLOCK_SM),
-        throttles=read_throttles(card) or (),
-    )
-
-
 def pcie_link(uuid: str) -> PcieLink | None:
-    card = _card(uuid)
+    card = card_with(uuid)
     queries = (
         "CurrPcieLinkGeneration",
         "CurrPcieLinkWidth",
@@ -173,20 +114,20 @@ def pcie_link(uuid: str) -> PcieLink | None:
 
 
 def has_c2c(uuid: str) -> bool:
-    mode = _card(uuid).ask("C2cModeInfoV1")
+    mode = card_with(uuid).ask("C2cModeInfoV1")
     return bool(mode and mode.isC2cEnabled)
 
 
 def is_nvlinked(source: str, target: str) -> bool | None:
-    if (far_end := _card(target).handle) is None:
+    if (far_end := card_with(target).handle) is None:
         return None
-    status = _card(source).ask("P2PStatus", far_end, pynvml.NVML_P2P_CAPS_INDEX_NVLINK)
+    status = card_with(source).ask("P2PStatus", far_end, pynvml.NVML_P2P_CAPS_INDEX_NVLINK)
     return None if status is None else bool(status == pynvml.NVML_P2P_STATUS_OK)
 
 
 def nvlink_gb_s(source: str, target: str) -> float | None:
     """Of the links that are up, and lead to a switch or straight to the target."""
-    card, far_end = _card(source), _card(target).ask("PciInfo")
+    card, far_end = card_with(source), card_with(target).ask("PciInfo")
 
     def leads_there(link: int) -> bool:
         if card.ask("NvLinkRemoteDeviceType", link) == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:

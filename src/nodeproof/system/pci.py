@@ -8,6 +8,7 @@ from nodeproof.model.hardware import pci_slot
 from nodeproof.system.files import at, read_fields, read_int
 
 _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD"}
+_WITHHELD = "it is withheld from this job or container"
 _AMD_CPU_VENDOR = 0x1022
 _DISPLAY_CLASS, _ACCELERATOR_CLASS = 0x03, 0x12
 
@@ -20,6 +21,10 @@ class BusGpu:
     driver: str | None
     # Why this GPU is not ours to test, if it is not.
     excuse: str | None
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.excuse is _WITHHELD
 
 
 def _device_nodes(folder: Path, driver: str | None) -> list[Path]:
@@ -53,7 +58,7 @@ def _excuse(folder: Path, driver: str | None) -> str | None:
     if driver == "radeon" or (driver == "nouveau" and read_int(folder / "boot_vga")):
         return "it is only a display adapter"
     if any(_is_refused(node) for node in _device_nodes(folder, driver)):
-        return "it is withheld from this job or container"
+        return _WITHHELD
     return None
 
 

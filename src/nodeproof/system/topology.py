@@ -1,6 +1,5 @@
 """How GPUs are wired to the host and each other. It may ask NVML, so only a worker imports it."""
 
-import re
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -8,13 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.links import PathKind, PcieLink
+from nodeproof.model.hardware import PCI_ADDRESS, DeviceInfo
+from nodeproof.model.wiring import PathKind, PcieLink
 from nodeproof.system import amd, pci
 from nodeproof.system.files import read_int, read_text
 
 _GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6, "128": 7}
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def _nvml(question: str, *gpus: DeviceInfo) -> Any:
@@ -52,7 +50,7 @@ def hops_to(device: Path) -> list[PcieLink]:
     """Each link from a PCI device up to its root port, as it stands now."""
     folder = device.resolve()
     chain = [
-        part for part in (*reversed(folder.parents), folder) if _PCI_ADDRESS.fullmatch(part.name)
+        part for part in (*reversed(folder.parents), folder) if PCI_ADDRESS.fullmatch(part.name)
     ]
     # A port and what is plugged into it. Between such pairs lies the inside of a switch.
     return [_hop(*pair) for pair in zip(chain[-2::-2], chain[::-2], strict=False)]

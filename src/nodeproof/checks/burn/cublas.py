@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ctypes import byref, c_double, c_float, c_void_p
 
 from nodeproof.checks.burn.engines import GPU_SIDES, Shape
+from nodeproof.checks.burn.model import Engine, Precision
 from nodeproof.devices.protocol import Buffer
 from nodeproof.devices.streams import Stream
-from nodeproof.model.burn import Engine, Precision
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.system import nvidia
 from nodeproof.system.libraries import find_library

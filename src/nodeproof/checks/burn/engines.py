@@ -11,11 +11,11 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple, Protocol
 
+from nodeproof.checks.burn.model import Engine, Precision
 from nodeproof.devices.protocol import Buffer, Device, Launch, Queue
 from nodeproof.kernels import emit_reals
 from nodeproof.kernels.emit_llvm import load_arguments
 from nodeproof.kernels.program import Program, template
-from nodeproof.model.burn import Engine, Precision
 from nodeproof.model.errors import DeviceError
 
 GPU_SIDES = (256, 512, 1024, 2048, 4096, 8192)
@@ -24,7 +24,7 @@ _CPU_DEPTH = 768
 # Those that multiply.c can share a tile among.
 _GROUP_THREADS = (16, 32, 64, 128, 256)
 _ARGUMENTS = dict.fromkeys("cab", "ptr") | {"side": "i64", "depth": "i64"}
-_source = partial(template, "nodeproof.checks.burn")
+_source = partial(template, "nodeproof.checks.burn.kernels")
 
 
 class Shape(NamedTuple):

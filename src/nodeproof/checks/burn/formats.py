@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeproof.model.burn import Data, Precision
+from nodeproof.checks.burn.model import Data, Precision
 
 
 class Format(NamedTuple):

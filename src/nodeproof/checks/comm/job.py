@@ -5,41 +5,45 @@ import platform
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from nodeproof.checks.comm.circle import Circle, LocalCircle, MpiCircle
 from nodeproof.checks.comm.communicator import Communicator
-from nodeproof.checks.comm.exercises import Gym
+from nodeproof.checks.comm.control import ControlChannel, MpiChannel, SocketChannel
 from nodeproof.checks.comm.mailboxes import Mailboxes
+from nodeproof.checks.comm.model import CommEvidence, CommPlan, Rank, Space
 from nodeproof.checks.comm.pairs import Tournament
-from nodeproof.checks.comm.steps import WINDOW, Ladder
+from nodeproof.checks.comm.size_sweep import WINDOW, SizeSweep
+from nodeproof.checks.comm.traffic import Traffic
+from nodeproof.checks.reporter import Reporter
 from nodeproof.devices import host_survey, open_device
 from nodeproof.devices.host import HostDevice
 from nodeproof.devices.protocol import Device
 from nodeproof.devices.streams import StreamDevice
-from nodeproof.model.comm import CommEvidence, CommPlan, Rank, Space
 from nodeproof.model.errors import DeviceError
-from nodeproof.model.messages import Addendum, Job, Parting, Progress, Seated, Send
+from nodeproof.model.messages import FinalVerdict, Job, Progress, RankJoined, Send
 from nodeproof.model.quantities import MIB, format_numbers
-from nodeproof.model.report import Measurement, Result
+from nodeproof.model.report import Measurement, Verdict
 from nodeproof.system import cgroup, launchers
 from nodeproof.system.files import at, number_list, read_text
 
 # A window shrinks to fit this, unless its one message is larger.
 _USUAL_BOX_BYTES = 512 * MIB
 _MISSING_NAMED = 8
+_STARTING_MPI = Progress(
+    "starting MPI", cure="If the launcher is from another MPI than mpi4py's, use that MPI's own."
+)
 
 
-def _join_mpi() -> Circle:
-    circle, launched = MpiCircle(), launchers.size()
-    if circle.size > 1 and launched in (None, circle.size):
-        return circle
+def _join_mpi() -> ControlChannel:
+    control, launched = MpiChannel(), launchers.size()
+    if control.size > 1 and launched in (None, control.size):
+        return control
     from nodeproof.checks.comm.mpi import library_name
 
-    circle.leave()
-    if launched in (None, circle.size):
+    control.leave()
+    if launched in (None, control.size):
         cure = "Give --ranks 2, or start several ranks with mpirun or srun."
         raise DeviceError("there is only one rank, so nothing can be measured", cure=cure)
     raise DeviceError(
-        f"the launcher started {launched} ranks, but {library_name()} sees {circle.size}:"
+        f"the launcher started {launched} ranks, but {library_name()} sees {control.size}:"
         " the launcher is from another MPI",
         cure="Use the mpiexec of the MPI that mpi4py loads. Under Slurm, try srun --mpi=pmix"
         " for Open MPI, or --mpi=pmi2 for MPICH.",
@@ -65,47 +69,43 @@ def _is_crowded(ranks: Sequence[Rank]) -> bool:
 
 
 class RankRun:
-    def __init__(self, job: Job, plan: CommPlan, send: Send) -> None:
-        self._plan, self._send = plan, send
+    def __init__(self, job: Job[CommPlan], send: Send) -> None:
+        self._plan, self._send, self._reporter = job.plan, send, Reporter(job, send)
         # An MPI that knows GPUs looks for the current one as it starts.
         self._tell("opening the GPU")
-        self._gpu = _open_gpu(job, plan)
-        self._tell("meeting the other ranks" if job.seat else "starting MPI")
-        self._circle = LocalCircle(job.seat) if job.seat else _join_mpi()
-        self._company = CommEvidence()
-        self._circle.on_missing = self._name_missing
-        self._seed = self._circle.broadcast(job.seed)
-        send(Seated(self._circle.rank, self._seed))
-        ranks = self._circle.settle(self._introduction(), list)
+        self._gpu = _open_gpu(job, job.plan)
+        send(Progress("meeting the other ranks") if job.local_rank else _STARTING_MPI)
+        self._control = SocketChannel(job.local_rank) if job.local_rank else _join_mpi()
+        self._world = CommEvidence()
+        self._control.on_missing = self._name_missing
+        self._seed = self._control.broadcast(job.seed)
+        send(RankJoined(self._control.rank, self._seed))
+        ranks = self._control.settle(self._introduction(), list)
         quota = cgroup.cpu_limit() or len(ranks)
         self._neighbours = [
-            rank for rank in ranks if rank.machine == ranks[self._circle.rank].machine
+            rank for rank in ranks if rank.machine == ranks[self._control.rank].machine
         ]
-        crowded = self._circle.settle(len(self._neighbours) > quota, any) or _is_crowded(ranks)
-        self._company = CommEvidence(ranks=ranks, crowded=crowded)
-        self._record(self._company, [])
+        crowded = self._control.settle(len(self._neighbours) > quota, any) or _is_crowded(ranks)
+        self._world = CommEvidence(ranks=ranks, crowded=crowded)
+        self._record(self._world, [])
 
     def _tell(self, stage: str) -> None:
         self._send(Progress(stage))
 
     def _name_missing(self, missing: Collection[int]) -> None:
-        known = self._company.ranks
+        known = self._world.ranks
         hosts = list(dict.fromkeys(known[rank].host for rank in sorted(missing) if known))
         where = f" on {', '.join(hosts[:_MISSING_NAMED])}" if hosts else ""
         self._tell(f"waiting for rank {format_numbers(missing)}{where}")
 
     def _record(self, evidence: CommEvidence, measurements: list[Measurement]) -> None:
-        if self._circle.rank == 0:
-            self._send(
-                Addendum(
-                    Result(check="comm", device="", evidence=evidence, measurements=measurements)
-                )
-            )
+        if self._control.rank == 0:
+            self._reporter.update(evidence, measurements)
 
     def _introduction(self) -> Rank:
         info = self._gpu and self._gpu.info
         return Rank(
-            rank=self._circle.rank,
+            rank=self._control.rank,
             host=platform.node(),
             cores=format_numbers(os.sched_getaffinity(0)),
             machine=read_text(at("/proc/sys/kernel/random/boot_id")) or platform.node(),
@@ -115,7 +115,7 @@ class RankRun:
     def _nccl(self) -> Communicator:
         from nodeproof.checks.comm.nccl import NcclCommunicator
 
-        ranks = self._company.ranks
+        ranks = self._world.ranks
         if without := [rank.rank for rank in ranks if not rank.gpu]:
             cure = "Run nodeproof devices there, or use --backend mpi."
             raise DeviceError(
@@ -126,20 +126,20 @@ class RankRun:
         # card may share a UUID, and those under MIG share an address.
         host, gpu = os.environ.get("NCCL_HOSTID") or platform.node(), self._gpu.info
         sharers = defaultdict(list)
-        for rank, place in enumerate(self._circle.settle((host, gpu.uuid, gpu.pci_address), list)):
+        for rank, place in enumerate(self._control.settle((host, gpu.uuid, gpu.pci_address), list)):
             sharers[place].append(rank)
         if shared := next((group for group in sharers.values() if len(group) > 1), None):
             message = f"ranks {format_numbers(shared)} share one GPU, which NCCL refuses"
             raise DeviceError(message, cure="Start one rank for each GPU.")
         self._tell("starting NCCL")
-        return NcclCommunicator(self._gpu, self._circle)
+        return NcclCommunicator(self._gpu, self._control)
 
     def _mpi(self) -> tuple[Communicator, list[Space]]:
         from nodeproof.checks.comm import mpi
 
-        gpus = [rank.gpu for rank in self._company.ranks]
+        gpus = [rank.gpu for rank in self._world.ranks]
         aware = self._gpu is not None and mpi.takes_device_buffers(self._gpu.info.backend)
-        aware = self._circle.settle(aware, all)
+        aware = self._control.settle(aware, all)
         why_not = (
             f"{mpi.library_name()} is not built for these GPUs"
             if all(gpus)
@@ -158,14 +158,14 @@ class RankRun:
 
     def _box_bytes(self, device: Device) -> int:
         """The same on every rank, so that all make the same choices."""
-        plan, own = self._plan, self._company.ranks[self._circle.rank]
+        plan, own = self._plan, self._world.ranks[self._control.rank]
         shares = device.info.shares_host_memory
         sharers = sum(shares or rank.gpu == own.gpu for rank in self._neighbours)
-        most = self._circle.settle(device.free_bytes() // (3 * sharers), min)
+        most = self._control.settle(device.free_bytes() // (3 * sharers), min)
         slots = 2 if plan.test in ("latency", "check") else 1
         fitting = (size for size in plan.sizes if slots * size <= most or plan.test == "pairs")
         largest = max(fitting, default=0)
-        window = min(WINDOW * largest, _USUAL_BOX_BYTES) * (plan.test == "bandwidth")
+        window = min(WINDOW * largest, _USUAL_BOX_BYTES) if plan.test == "bandwidth" else 0
         return min(most, max(slots * largest, window, (32 if plan.test == "check" else 4) * MIB))
 
     def _exercise(self, communicator: Communicator, space: Space) -> None:
@@ -176,12 +176,12 @@ class RankRun:
             else HostDevice(host_survey.survey()[0], solo=True)
         )
         boxes = Mailboxes(device, self._box_bytes(device))
-        gym = Gym(communicator, boxes, space, self._circle.rank, self._seed)
-        parts = (self._plan, self._circle, gym, self._tell, self._record)
+        traffic = Traffic(communicator, boxes, space, self._control.rank, self._seed)
+        parts = (self._plan, self._control, traffic, self._tell, self._record)
         if self._plan.test == "pairs":
-            Tournament(*parts).run(self._company, self._seed)
+            Tournament(*parts).run(self._world, self._seed)
         else:
-            Ladder(*parts).run()
+            SizeSweep(*parts).run()
         boxes.release()
 
     def run(self) -> None:
@@ -192,10 +192,9 @@ class RankRun:
         self._tell("finishing")
         communicator.close()
         # A launcher ends the job at the first non-zero exit, so the report must be out by then.
-        self._send(Parting(self._circle.settle(None, lambda _: self._send.ask())))
-        self._circle.leave()
+        self._send(FinalVerdict(self._control.settle(None, self._finish)))
+        self._control.leave()
 
-
-def run(job: Job, send: Send) -> None:
-    assert isinstance(job.plan, CommPlan)
-    RankRun(job, job.plan, send).run()
+    def _finish(self, _: object) -> Verdict:
+        self._reporter.update(CommEvidence(), finished=True)
+        return self._send.ask()

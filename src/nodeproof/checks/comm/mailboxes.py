@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeproof.checks.comm.request import LARGE_BYTES
+from nodeproof.checks.comm.plan import LARGE_BYTES
 from nodeproof.devices.payload import Payloads, noise
 from nodeproof.devices.protocol import Buffer, Device
 from nodeproof.kernels.formulas import mix
 from nodeproof.kernels.trace import Value
-from nodeproof.model.links import Wrong
 from nodeproof.model.quantities import WORD_BYTES
+from nodeproof.model.wrong_data import WrongData
 
 Keys = NDArray[np.uint64]
 Formula = Callable[[Any, Any], Any]
@@ -32,7 +32,7 @@ class Arrival(NamedTuple):
     """Which blocks were wrong, and how the first was."""
 
     blocks: list[int]
-    first: Wrong
+    first: WrongData
 
 
 def _blocks(formula: Formula, keys: Keys, size: int) -> NDArray[np.uint8]:
@@ -40,14 +40,16 @@ def _blocks(formula: Formula, keys: Keys, size: int) -> NDArray[np.uint8]:
     return np.asarray(values).view(np.uint8)[:, :size]
 
 
-def _compare(seen: NDArray[np.uint8], due: NDArray[np.uint8], stale: NDArray[np.uint8]) -> Wrong:
+def _compare(
+    seen: NDArray[np.uint8], due: NDArray[np.uint8], stale: NDArray[np.uint8]
+) -> WrongData:
     seen, due, stale = (
         np.pad(block, (0, -len(block) % WORD_BYTES)).reshape(-1, WORD_BYTES)
         for block in (seen, due, stale)
     )
     wrong = (seen != due).any(axis=1)
     untouched = wrong & (seen == stale).all(axis=1)
-    return Wrong(
+    return WrongData(
         words=len(seen),
         wrong=int(wrong.sum()),
         untouched=int(untouched.sum()),

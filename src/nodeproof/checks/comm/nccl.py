@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from nodeproof.checks.comm import loops
-from nodeproof.checks.comm.circle import Circle, LocalCircle
 from nodeproof.checks.comm.communicator import Communicator
-from nodeproof.checks.comm.request import nccl_cure, nccl_path
+from nodeproof.checks.comm.control import ControlChannel, SocketChannel
+from nodeproof.checks.comm.plan import nccl_cure, nccl_path
 from nodeproof.checks.comm.routines import Body, Int
 from nodeproof.devices.streams import StreamDevice
 from nodeproof.model.errors import DeviceError
@@ -77,13 +77,13 @@ class NcclCommunicator(Communicator):
     # NCCL logs to stdout, and a worker's is not shown.
     cure = "For NCCL's own account, run again with NCCL_DEBUG=INFO NCCL_DEBUG_FILE=nccl.%h.%p.log"
 
-    def __init__(self, device: StreamDevice, circle: Circle) -> None:
+    def __init__(self, device: StreamDevice, control: ControlChannel) -> None:
         backend, self._driver = device.info.backend, device.driver
         if (path := nccl_path(backend)) is None:
             raise DeviceError("NCCL is not installed", cure=nccl_cure(backend))
         # The loops take any answer but success as an error, and "in progress" is one.
         os.environ["NCCL_COMM_BLOCKING"] = "1"
-        if isinstance(circle, LocalCircle):
+        if isinstance(control, SocketChannel):
             os.environ.pop("NCCL_COMM_ID", None)  # It is where an outer job's ranks meet.
         try:
             self._nccl = ctypes.CDLL(str(path))
@@ -101,15 +101,15 @@ class NcclCommunicator(Communicator):
         self.library = (
             f"{'RCCL' if backend == 'hip' else 'NCCL'} {major}.{rest // 100}.{rest % 100}"
         )
-        if circle.rank == 0:
+        if control.rank == 0:
             self._checked("GetUniqueId", byref(unique))
-        unique = _UniqueId.from_buffer_copy(circle.broadcast(bytes(unique)))
-        self._checked("CommInitRank", byref(self._world), circle.size, unique, circle.rank)
+        unique = _UniqueId.from_buffer_copy(control.broadcast(bytes(unique)))
+        self._checked("CommInitRank", byref(self._world), control.size, unique, control.rank)
 
         fields = {
             f"nccl{name}": address_of(self._nccl, f"nccl{name}") for name in _FUNCTIONS.split()
         }
-        fields |= {"EventRecord": self._driver.address("EventRecord"), "ranks": circle.size}
+        fields |= {"EventRecord": self._driver.address("EventRecord"), "ranks": control.size}
         fields |= {"events": ctypes.addressof(self._handles), "stream": int(self._stream.handle)}
         fields |= {"world": self._world.value or 0, "takes_host": 0, "takes_device": 1}
         super().__init__(_ADAPTERS, _direct, fields)

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from nodeproof.checks.comm.circle import Circle
-from nodeproof.checks.comm.exercises import Gym, Step
-from nodeproof.checks.comm.request import LARGE_BYTES, rounded
-from nodeproof.checks.comm.steps import Record, Tell, chain_for, place_in, take_corruptions
+from nodeproof.checks.comm.control import ControlChannel
+from nodeproof.checks.comm.model import CommEvidence, CommPlan, Corruption, PairResult
+from nodeproof.checks.comm.plan import LARGE_BYTES, rounded
+from nodeproof.checks.comm.size_sweep import Record, Tell, chain_for, place_in, take_corruptions
 from nodeproof.checks.comm.tournament import Round, rematches, tournament
-from nodeproof.model.comm import CommEvidence, CommPlan, Corruption, Match
+from nodeproof.checks.comm.traffic import Step, Traffic
+from nodeproof.checks.sampling import Sampler
 from nodeproof.model.quantities import MIB
 from nodeproof.model.report import Measurement, Params
 
@@ -19,16 +20,16 @@ _SMALL_BYTES = 8
 _PILOT_BYTES = MIB
 # A slow pair gets a smaller message, so that it cannot hold up its round for long.
 _LONGEST_MESSAGE_S = 0.5
-_LATENCY_S = 0.05
+_LATENCY_SAMPLER = Sampler(least=3, most=30, budget_s=0.05)
 
 
-def _better(one: Match, other: Match) -> Match:
+def _better(one: PairResult, other: PairResult) -> PairResult:
     there, back = map(max, one.rates_gb_s, other.rates_gb_s)
     latency_us = min(one.latency_us, other.latency_us)
     return structs.replace(other, latency_us=latency_us, rates_gb_s=(there, back), repeated=True)
 
 
-def _measurements(match: Match, backend: str) -> list[Measurement]:
+def _measurements(match: PairResult, backend: str) -> list[Measurement]:
     def measured(
         name: str, value: float, unit: str, operation: str, size: int, way: int
     ) -> Measurement:
@@ -54,16 +55,16 @@ def _measurements(match: Match, backend: str) -> list[Measurement]:
 
 class Tournament:
     def __init__(
-        self, plan: CommPlan, circle: Circle, gym: Gym, tell: Tell, record: Record
+        self, plan: CommPlan, control: ControlChannel, traffic: Traffic, tell: Tell, record: Record
     ) -> None:
-        self._plan, self._circle, self._gym = plan, circle, gym
+        self._plan, self._control, self._traffic = plan, control, traffic
         self._tell, self._record = tell, record
-        self._matches: dict[tuple[int, int], Match] = {}
+        self._matches: dict[tuple[int, int], PairResult] = {}
         self._round = 0
 
     def _run(self, step: Step, samples: int, purpose: object) -> list[float]:
         self._tell(f"round {self._round}: {step.operation} of {step.size} B with rank {step.peer}")
-        return self._gym.run(step, samples, (self._round, purpose))
+        return self._traffic.run(step, samples, (self._round, purpose))
 
     def _both_ways(self, step: Step, size: int, samples: int, purpose: str) -> list[float]:
         """The seconds of each direction, as this rank saw them. Only the sender's are whole."""
@@ -77,8 +78,11 @@ class Tournament:
     def _play(self, pairs: Round) -> None:
         self._round += 1
         self._tell(f"round {self._round}")
-        circle, most_bytes = self._circle, min(self._plan.sizes[0], self._gym.boxes.size_bytes)
-        place = place_in(pairs, circle.rank)
+        control, most_bytes = (
+            self._control,
+            min(self._plan.sizes[0], self._traffic.boxes.size_bytes),
+        )
+        place = place_in(pairs, control.rank)
         step = Step("ping-pong", _SMALL_BYTES, *place) if place else None
         pilot_bytes, pilot = min(most_bytes, _PILOT_BYTES), (0.0, 0.0)
         if step:
@@ -86,12 +90,12 @@ class Tournament:
                 min(self._run(step, 4, "pilot")),
                 max(self._both_ways(step, pilot_bytes, 1, "pilot")),
             )
-        pilots = circle.settle(pilot, list)
+        pilots = control.settle(pilot, list)
         figures = None
         if step and step.peer is not None:
-            trip_s, pilot_s = map(max, pilots[circle.rank], pilots[step.peer])
+            trip_s, pilot_s = map(max, pilots[control.rank], pilots[step.peer])
             step = step.chained(chain_for("ping-pong", trip_s))
-            samples = max(3, min(30, int(_LATENCY_S / (3 * trip_s * step.chain))))
+            samples = _LATENCY_SAMPLER.count(3 * trip_s * step.chain)
             latency_s = statistics.median(self._run(step, samples, "latency"))
             size = min(
                 most_bytes,
@@ -99,8 +103,8 @@ class Tournament:
             )
             seconds = self._both_ways(step, size, self._plan.samples or 3, "large")
             figures = (latency_s, size, seconds[not step.leads])
-        circle.settle(
-            (figures, take_corruptions(self._gym)), lambda reports: self._note(pairs, reports)
+        control.settle(
+            (figures, take_corruptions(self._traffic)), lambda reports: self._note(pairs, reports)
         )
 
     def _note(
@@ -117,10 +121,10 @@ class Tournament:
                 there, back = (
                     round(size / seconds / 1e9, 6) for _, size, seconds in (ours, theirs)
                 )
-                match = Match(
+                match = PairResult(
                     rank=rank,
                     peer=peer,
-                    buffer=self._gym.space,
+                    buffer=self._traffic.space,
                     latency_us=round(1e6 * (ours[0] + theirs[0]) / 2, 4),
                     rates_gb_s=(there, back),
                     size_bytes=ours[1],
@@ -131,15 +135,13 @@ class Tournament:
         figures = [one for match in matches for one in _measurements(match, self._plan.backend)]
         self._record(CommEvidence(matches=matches), figures)
 
-    def run(self, company: CommEvidence, seed: int) -> None:
-        hosts = [rank.host for rank in company.ranks]
+    def run(self, world: CommEvidence, seed: int) -> None:
+        hosts = [rank.host for rank in world.ranks]
         rounds, possible = tournament(hosts, seed)
         self._record(CommEvidence(possible_pairs=possible), [])
         for pairs in rounds:
             self._play(pairs)
         # A whole round can congest a switch, so slow pairs get a turn without the others.
-        slow = [
-            (match.rank, match.peer) for match in company.slow_matches([*self._matches.values()])
-        ]
-        for pairs in self._circle.broadcast(rematches(rounds, slow, hosts)):
+        slow = [(match.rank, match.peer) for match in world.slow_matches([*self._matches.values()])]
+        for pairs in self._control.broadcast(rematches(rounds, slow, hosts)):
             self._play(pairs)

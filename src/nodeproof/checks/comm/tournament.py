@@ -15,7 +15,8 @@ _REMATCHES_EACH, _MOST_REMATCHES = 4, 64
 def halves(ranks: int) -> list[Round]:
     """Each rank with the one half the job away, which is on another host if there is one."""
     half = ranks // 2
-    return [[(rank, rank + half) for rank in range(half)], *[[(0, ranks - 1)]] * (ranks % 2)]
+    first = [(rank, rank + half) for rank in range(half)]
+    return [first, [(0, ranks - 1)]] if ranks % 2 else [first]
 
 
 def _round_robin(players: int, rounds: int) -> Iterator[Round]:
@@ -24,7 +25,7 @@ def _round_robin(players: int, rounds: int) -> Iterator[Round]:
     for number in range(min(last, rounds)):
         pairs = [(player, (2 * number - player) % last) for player in range(last)]
         pairs = [pair for pair in pairs if pair[0] < pair[1]]
-        yield pairs + [(number, last)] * (last < players)
+        yield [*pairs, (number, last)] if last < players else pairs
 
 
 def _meetings(one: Sequence[int], other: Sequence[int]) -> list[Round]:

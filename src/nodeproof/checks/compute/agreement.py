@@ -7,11 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
-from nodeproof.checks.compute.bench import Bench, Outcome, cores_of
 from nodeproof.checks.compute.evaluator import Evaluator
 from nodeproof.checks.compute.launches import busy_batch, timed
+from nodeproof.checks.compute.model import AgreementPlan, Case, Gap
+from nodeproof.checks.compute.run import ComputeRun, Outcome, cores_of
 from nodeproof.checks.compute.verify import DISTINCT_EVENTS, Known, Tally, Values
-from nodeproof.model.compute import AgreementPlan, Case, Gap
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import Job, Progress, Send
 from nodeproof.model.quantities import MIB, format_numbers
@@ -31,7 +31,7 @@ _POLL_S = 0.2
 _LEAST_CASE_S = 0.3
 
 
-class _Witness:
+class _Replica:
     """A core or a whole device, with batches of its own."""
 
     def __init__(
@@ -65,12 +65,12 @@ class _Witness:
         self.work(deadline)
 
 
-def _work_at_once(witnesses: list[_Witness], deadline: float, case: Case, send: Send) -> None:
+def _work_at_once(replicas: list[_Replica], deadline: float, case: Case, send: Send) -> None:
     gate = threading.Event()
     threading.stack_size(_STACK_BYTES)
-    with ThreadPoolExecutor(len(witnesses)) as pool:
+    with ThreadPoolExecutor(len(replicas)) as pool:
         try:
-            futures = {pool.submit(each.work_pinned, gate, deadline): each for each in witnesses}
+            futures = {pool.submit(each.work_pinned, gate, deadline): each for each in replicas}
         except RuntimeError as error:
             cure = "Raise the limit on processes (ulimit -u, pids.max), or allow fewer cores."
             raise DeviceError(f"cannot start a thread on each core: {error}", cure=cure) from None
@@ -89,16 +89,16 @@ def _work_at_once(witnesses: list[_Witness], deadline: float, case: Case, send: 
 
 
 def _compare(
-    bench: Bench, deadline: float, case: Case, evaluator: Evaluator, known: Known
+    compute: ComputeRun, deadline: float, case: Case, evaluator: Evaluator, known: Known
 ) -> Outcome:
-    if bench.is_host:
-        cores = cores_of(bench.info)
+    if compute.is_host:
+        cores = cores_of(compute.info)
         copies = min(max(_HOST_COPIES // len(cores), _LEAST_COPIES), _MOST_COPIES)
         events = copies * DISTINCT_EVENTS
-        witnesses = [_Witness(evaluator, known, events, core) for core in cores]
-        _work_at_once(witnesses, deadline, case, bench.send)
-        lost = {each.core for each in witnesses if each.core is not None and not each.tally}
-        bench.evidence.withdrawn_cores = sorted({*bench.evidence.withdrawn_cores, *lost})
+        replicas = [_Replica(evaluator, known, events, core) for core in cores]
+        _work_at_once(replicas, deadline, case, compute.send)
+        lost = {each.core for each in replicas if each.core is not None and not each.tally}
+        compute.evidence.withdrawn_cores = sorted({*compute.evidence.withdrawn_cores, *lost})
     else:
         outputs: list[Values] = []
         trial, _ = busy_batch(
@@ -106,25 +106,25 @@ def _compare(
         )
         evaluator.release(trial)
         events = trial.events
-        witness = _Witness(evaluator, known, events)
-        witness.work(deadline, partial(bench.send, Progress(str(case))))
-        assert witness.tally
+        replica = _Replica(evaluator, known, events)
+        replica.work(deadline, partial(compute.send, Progress(str(case))))
+        assert replica.tally
         for values in outputs:
-            witness.tally.add(values)
-        witnesses = [witness]
-    for batch in (batch for each in witnesses for batch in each.batches):
+            replica.tally.add(values)
+        replicas = [replica]
+    for batch in (batch for each in replicas for batch in each.batches):
         evaluator.release(batch)
-    runs = [each.tally.run(each.core) for each in witnesses if each.tally]
-    return Outcome(events, runs, [each.best_rate for each in witnesses if each.tally])
+    runs = [each.tally.run(each.core) for each in replicas if each.tally]
+    return Outcome(events, runs, [each.best_rate for each in replicas if each.tally])
 
 
 def run(job: Job, plan: AgreementPlan, send: Send) -> None:
-    bench = Bench(job, send, threads=1)
+    compute = ComputeRun(job, send, threads=1)
     for number, case in enumerate(plan.cases):
-        left_s = bench.started + plan.budget_s - time.monotonic()
-        if bench.evidence.cells and left_s < _LEAST_CASE_S:
-            bench.evidence.gaps.append(Gap(case=case, cause="time"))
+        left_s = plan.budget_s - compute.reporter.elapsed_s
+        if compute.evidence.cells and left_s < _LEAST_CASE_S:
+            compute.evidence.gaps.append(Gap(case=case, cause="time"))
         else:
             deadline = time.monotonic() + left_s / (len(plan.cases) - number)
-            bench.attempt(case, partial(_compare, bench, deadline))
-    bench.finish()
+            compute.attempt(case, partial(_compare, compute, deadline))
+    compute.finish()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nodeproof.checks.compute.bench import Bench
 from nodeproof.checks.compute.evaluator import Evaluator
 from nodeproof.checks.compute.golden import Golden
 from nodeproof.checks.compute.launches import timed
-from nodeproof.model.compute import EvaluationPlan
+from nodeproof.checks.compute.model import EvaluationPlan
+from nodeproof.checks.compute.run import ComputeRun
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import Job, Progress, Send
 
@@ -36,8 +36,8 @@ def _evaluate(evaluator: Evaluator, plan: EvaluationPlan, send: Send) -> None:
 
 
 def run(job: Job, plan: EvaluationPlan, send: Send) -> None:
-    bench = Bench(job, send, threads=None)
-    if evaluator := bench.build(plan.case):
+    compute = ComputeRun(job, send, threads=None)
+    if evaluator := compute.build(plan.case):
         _evaluate(evaluator, plan, send)
         evaluator.close()
-    bench.finish()
+    compute.finish()

@@ -8,8 +8,8 @@ from importlib.resources import files
 import msgspec
 import numpy as np
 
+from nodeproof.checks.compute.model import Precision
 from nodeproof.checks.compute.rambo import Array
-from nodeproof.model.compute import Precision
 
 _TOLERANCES: dict[Precision, float] = {"double": 1e-9, "float": 1e-2}
 

@@ -1,15 +1,18 @@
 """What a worker does for each kind of plan."""
 
+from collections.abc import Callable
+from typing import Any
+
 from nodeproof.checks.compute import agreement, evaluation, table
-from nodeproof.model.compute import AgreementPlan, EvaluationPlan, TablePlan
+from nodeproof.checks.compute.model import AgreementPlan, ComputePlan, EvaluationPlan, TablePlan
 from nodeproof.model.messages import Job, Send
 
+_RUNS: dict[type, Callable[[Job, Any, Send], None]] = {
+    TablePlan: table.run,
+    AgreementPlan: agreement.run,
+    EvaluationPlan: evaluation.run,
+}
 
-def run(job: Job, send: Send) -> None:
-    if isinstance(job.plan, TablePlan):
-        table.run(job, job.plan, send)
-    elif isinstance(job.plan, AgreementPlan):
-        agreement.run(job, job.plan, send)
-    else:
-        assert isinstance(job.plan, EvaluationPlan)
-        evaluation.run(job, job.plan, send)
+
+def run(job: Job[ComputePlan], send: Send) -> None:
+    _RUNS[type(job.plan)](job, job.plan, send)

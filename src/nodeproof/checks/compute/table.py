@@ -4,11 +4,12 @@ from functools import partial
 from itertools import product
 from math import ceil
 
-from nodeproof.checks.compute.bench import Bench, Outcome
 from nodeproof.checks.compute.evaluator import Evaluator
 from nodeproof.checks.compute.launches import busy_batch, timed
+from nodeproof.checks.compute.model import Case, TablePlan
+from nodeproof.checks.compute.run import ComputeRun, Outcome
 from nodeproof.checks.compute.verify import Known, Tally
-from nodeproof.model.compute import Case, TablePlan
+from nodeproof.checks.sampling import Sampler
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.messages import Job, Progress, Send
 
@@ -20,14 +21,14 @@ _MOST_REPEATS = 4096
 _EVENTS_PER_THREAD = 4096
 
 
-def _most_events(bench: Bench, plan: TablePlan, known: Known) -> int:
+def _most_events(compute: ComputeRun, plan: TablePlan, known: Known) -> int:
     fitting = plan.batch_bytes // known.momenta[0].nbytes
-    threads = bench.evidence.threads
+    threads = compute.evidence.threads
     return min(fitting, threads * _EVENTS_PER_THREAD) if threads else fitting
 
 
 def _measure(
-    bench: Bench, plan: TablePlan, case: Case, evaluator: Evaluator, known: Known
+    compute: ComputeRun, plan: TablePlan, case: Case, evaluator: Evaluator, known: Known
 ) -> Outcome:
     batch = evaluator.upload(known.momenta)
     tally = Tally(known, (timed(evaluator, batch)[0], 0))
@@ -42,24 +43,29 @@ def _measure(
         values, seconds = timed(evaluator, batch)
         tally.add(values)
     else:
-        most = _most_events(bench, plan, known)
+        most = _most_events(compute, plan, known)
         batch, seconds = busy_batch(evaluator, known, most, _LAUNCH_S, tally.add)
-    rates = []
-    for _ in range(_LEAST_SAMPLES if seconds > _SAMPLE_S else _MOST_SAMPLES):
-        bench.send(Progress(str(case)))
+
+    def measure(_: int) -> float:
+        nonlocal seconds
+        compute.send(Progress(str(case)))
         values, seconds = timed(evaluator, batch, min(ceil(_SAMPLE_S / seconds), _MOST_REPEATS))
         tally.add(values)
-        rates.append(batch.events / seconds)
+        return batch.events / seconds
+
+    rates = Sampler(_LEAST_SAMPLES, _LEAST_SAMPLES if seconds > _SAMPLE_S else _MOST_SAMPLES).run(
+        measure
+    )
     evaluator.release(batch)
     return Outcome(batch.events, [tally.run()], rates)
 
 
 def run(job: Job, plan: TablePlan, send: Send) -> None:
-    bench = Bench(job, send, plan.threads)
-    if bench.is_host:
-        bench.evidence.threads = plan.threads or bench.info.cores
-    levels = plan.levels if bench.is_host else [None]
+    compute = ComputeRun(job, send, plan.threads)
+    if compute.is_host:
+        compute.evidence.threads = plan.threads or compute.info.cores
+    levels = plan.levels if compute.is_host else [None]
     for process, precision, level in product(plan.processes, plan.precisions, levels):
         case = Case(process=process, precision=precision, simd=level)
-        bench.attempt(case, partial(_measure, bench, plan))
-    bench.finish()
+        compute.attempt(case, partial(_measure, compute, plan))
+    compute.finish()

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from nodeproof.checks.compute import rambo, reference
 from nodeproof.checks.compute.golden import Golden
+from nodeproof.checks.compute.model import Accuracy, Divergence, Run
 from nodeproof.checks.compute.processes import PROCESSES
 from nodeproof.checks.compute.rambo import Array
-from nodeproof.model.compute import Accuracy, Run, Slip
 from nodeproof.model.seeds import key_for
 
 Values = NDArray[Any]
@@ -84,7 +84,7 @@ class Tally:
         votes = [np.roll(_bits(values[:DISTINCT_EVENTS]), shift) for values, shift in outputs]
         self._usual = np.sort(votes, axis=0)[len(votes) // 2].view(outputs[0][0].dtype)
         self._compared = self._slips = 0
-        self._first_slip: Slip | None = None
+        self._first_slip: Divergence | None = None
         for output in outputs:
             self.add(*output)
 
@@ -96,7 +96,7 @@ class Tally:
         self._slips += int(np.count_nonzero(differs))
         if self._slips and not self._first_slip:
             place, form = int(differs.argmax()), f"#0{2 + 2 * values.itemsize}x"
-            self._first_slip = Slip(
+            self._first_slip = Divergence(
                 event=(place + shift) % DISTINCT_EVENTS,
                 expected=format(int(expected[place]), form),
                 actual=format(int(_bits(values)[place]), form),

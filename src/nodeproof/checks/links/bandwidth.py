@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from nodeproof.checks.links.batch import MOST_COPIES, Fault, queue_numbers, room_bytes, run_batch
 from nodeproof.checks.links.fabric import Fabric
+from nodeproof.checks.links.model import Flow, LinksPlan, Transfer
+from nodeproof.checks.links.plan import COPIES, QUICK_COPIES, SIZE_BYTES
 from nodeproof.checks.links.rates import rates_of
-from nodeproof.checks.links.request import COPIES, QUICK_COPIES, SIZE_BYTES
 from nodeproof.checks.links.scenarios import Scenario
+from nodeproof.checks.sampling import Sampler
 from nodeproof.model.errors import DeviceError
-from nodeproof.model.links import Flow, LinksPlan, Transfer, is_host
+from nodeproof.model.hardware import is_host
 from nodeproof.model.quantities import MIB, format_size, whole_words
 from nodeproof.model.seeds import key_for
 
@@ -31,7 +33,7 @@ class Timed(NamedTuple):
     samples: list[float]
 
 
-class Meter:
+class BandwidthMeter:
     """Raises `WrongDataError` at the first batch that delivers any."""
 
     def __init__(
@@ -129,8 +131,8 @@ class Meter:
         )
 
     def measure(self, size_bytes: int, copies: int, samples: int) -> Timed:
-        transfers = [
-            self._transfer(self._sample(size_bytes, copies), size_bytes) for _ in range(samples)
-        ]
+        transfers = Sampler(samples, samples).run(
+            lambda _: self._transfer(self._sample(size_bytes, copies), size_bytes)
+        )
         median = sorted(transfers, key=lambda transfer: transfer.rate_gb_s)[(samples - 1) // 2]
         return Timed(median, [transfer.rate_gb_s for transfer in transfers])

@@ -14,9 +14,9 @@ from nodeproof.checks.links.fabric import Fabric
 from nodeproof.checks.links.scenarios import Route, Scenario
 from nodeproof.devices.protocol import STRANGERS, Launch, Queue
 from nodeproof.devices.threads import ThreadQueue
-from nodeproof.model.links import Wrong
 from nodeproof.model.quantities import WORD_BYTES
 from nodeproof.model.seeds import key_for
+from nodeproof.model.wrong_data import WrongData
 
 # More could fill a driver's queue while the gate is shut.
 MOST_COPIES = 128
@@ -47,7 +47,7 @@ class Lane(NamedTuple):
 
 class Fault(NamedTuple):
     route: Route
-    found: Wrong
+    found: WrongData
     source_intact: bool
 
 
@@ -124,7 +124,7 @@ def _time(
     if gate:
         gate.open()
     while_busy()
-    for queue in [lane.queue for lane in lanes] + [lead.worker.clock] * bool(foreign):
+    for queue in [lane.queue for lane in lanes] + ([lead.worker.clock] if foreign else []):
         queue.finish()
 
     near = [mark for number, own in enumerate(marks) if number not in foreign for mark in own]

@@ -5,7 +5,8 @@ from itertools import combinations
 
 from nodeproof import devices
 from nodeproof.checks.links.ends import PAGE_BYTES, End, Owner, as_much_as_possible
-from nodeproof.checks.links.request import (
+from nodeproof.checks.links.model import LinksPlan
+from nodeproof.checks.links.plan import (
     COPIES,
     MOST_DEVICE_BYTES,
     QUICK_COPIES,
@@ -15,8 +16,7 @@ from nodeproof.checks.links.request import (
 from nodeproof.checks.links.scenarios import HOST, Route
 from nodeproof.devices import host_survey
 from nodeproof.devices.protocol import Reach
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.links import LinksPlan, is_host
+from nodeproof.model.hardware import DeviceInfo, is_host
 from nodeproof.model.messages import Job
 from nodeproof.model.quantities import MIB
 from nodeproof.system import memory, numa, topology

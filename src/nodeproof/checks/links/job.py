@@ -6,17 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from nodeproof.checks.links.bandwidth import Meter, WrongDataError
+from nodeproof.checks.links.bandwidth import BandwidthMeter, WrongDataError
 from nodeproof.checks.links.batch import Fault, room_bytes, run_batch
 from nodeproof.checks.links.fabric import Fabric
 from nodeproof.checks.links.latency import latency_us
+from nodeproof.checks.links.model import Damage, LinksEvidence, LinksPlan, keeper
 from nodeproof.checks.links.paths import Paths
 from nodeproof.checks.links.scenarios import HOST, Scenario, every_scenario, host_copies
-from nodeproof.model.links import Damage, LinksEvidence, LinksPlan, PcieLink, is_host, keeper
-from nodeproof.model.messages import Addendum, Attempt, Job, Progress, Send
+from nodeproof.checks.reporter import Reporter
+from nodeproof.checks.sampling import Sampler
+from nodeproof.model.hardware import is_host
+from nodeproof.model.messages import Attempt, Job, Progress, Send
 from nodeproof.model.quantities import KIB, MIB, whole_words
-from nodeproof.model.report import Measurement, Params, Result
+from nodeproof.model.report import Measurement, Params
 from nodeproof.model.seeds import key_for
+from nodeproof.model.wiring import PcieLink
 from nodeproof.system import topology
 
 _SAMPLE_S = 0.025
@@ -27,12 +31,12 @@ _RUNTIME_VARIABLES = ("HSA_ENABLE_SDMA", "HSA_ENABLE_PEER_SDMA")
 
 
 class LinksRun:
-    def __init__(self, job: Job, plan: LinksPlan, send: Send) -> None:
-        self._started = time.monotonic()
-        self._job, self._plan, self._send = job, plan, send
+    def __init__(self, job: Job[LinksPlan], send: Send) -> None:
+        self._reporter = Reporter(job, send)
+        self._job, self._plan, self._send = job, job.plan, send
         self._stage = ""
         self._left_s: float | None = None
-        self._fabric = Fabric(job, plan, self._announce)
+        self._fabric = Fabric(job, job.plan, self._announce)
         self._paths = Paths(self._fabric)
         self._described: set[tuple[str, str]] = set()
 
@@ -44,14 +48,8 @@ class LinksRun:
         self._send(Attempt(step, tuple(ends)))
         self._beat()
 
-    def _add(
-        self, ends: Sequence[str], evidence: LinksEvidence, *measurements: Measurement
-    ) -> None:
-        device = keeper(ends, [device.name for device in self._job.devices])
-        result = Result(
-            check="links", device=device, evidence=evidence, measurements=[*measurements]
-        )
-        self._send(Addendum(result))
+    def _add(self, ends: Sequence[str], evidence: LinksEvidence, *figures: Measurement) -> None:
+        self._reporter.update(evidence, figures, subject=keeper(ends, self._job.subject_names))
 
     def _scenarios(self) -> list[Scenario]:
         fabric = self._fabric
@@ -89,7 +87,7 @@ class LinksRun:
         return params | ({"bytes": scenario.size_bytes} if scenario.size_bytes else {})
 
     def _bandwidth(self, scenario: Scenario, sample_s: float) -> None:
-        meter = Meter(self._fabric, scenario, self._job.seed, self._beat)
+        meter = BandwidthMeter(self._fabric, scenario, self._job.seed, self._beat)
         size_bytes, copies = meter.shape(self._plan, sample_s)
         transfer, samples = meter.measure(size_bytes, copies, self._plan.samples)
         gpu = scenario.routes[0].worker
@@ -107,9 +105,8 @@ class LinksRun:
 
     def _latency(self, scenario: Scenario) -> None:
         walk = partial(latency_us, self._fabric, scenario.routes[0])
-        samples = [
-            walk(key_for(self._job.seed, scenario.name, n)) for n in range(self._plan.samples)
-        ]
+        sampler = Sampler(self._plan.samples, self._plan.samples)
+        samples = sampler.run(lambda number: walk(key_for(self._job.seed, scenario.name, number)))
         latency = Measurement.timed("latency", "us", samples, self._params(scenario))
         self._add(scenario.ends, LinksEvidence(), latency)
 
@@ -167,12 +164,9 @@ class LinksRun:
             self._left_s = (now - began) * left / number if number else None
             sample_s = _SAMPLE_S
             if self._plan.budget_s:
-                share_s = (self._started + self._plan.budget_s - now) / left
+                share_s = (self._plan.budget_s - self._reporter.elapsed_s) / left
                 sample_s = min(sample_s, share_s / (self._plan.samples + 1) / _OVERHEAD)
             self._perform(scenario, sample_s)
+        for name in self._job.subject_names:
+            self._reporter.update(LinksEvidence(), subject=name, finished=True)
         # The worker's exit frees the memory, sooner than the drivers would.
-
-
-def run(job: Job, send: Send) -> None:
-    assert isinstance(job.plan, LinksPlan)
-    LinksRun(job, job.plan, send).run()

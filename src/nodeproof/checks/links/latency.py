@@ -8,8 +8,8 @@ from nodeproof.checks.links.batch import Fault
 from nodeproof.checks.links.fabric import Fabric
 from nodeproof.checks.links.scenarios import Route
 from nodeproof.devices.protocol import Launch
-from nodeproof.model.links import Wrong
 from nodeproof.model.quantities import MIB
+from nodeproof.model.wrong_data import WrongData
 
 _GPU_BYTES = 2 * MIB
 _GPU_STEPS, _CPU_STEPS = 4096, 16384
@@ -42,7 +42,7 @@ def latency_us(fabric: Fabric, route: Route, key: int) -> float:
     (seconds,) = queue.seconds_between(marks)
     if struct.unpack("=Q", queue.read(total, 0, 8))[0] != programs.sum_of_walk(key, lines, steps):
         # A wrong sum shows that some read was wrong, and not which.
-        found = Wrong(words=steps, wrong=1, untouched=0, zero=0, first_offset=None)
+        found = WrongData(words=steps, wrong=1, untouched=0, zero=0, first_offset=None)
         intact = part.owner.cycles.check(part.own, key, key) is None
         raise WrongDataError([Fault(route, found, intact)])
     return round(1e6 * seconds / steps, 6)

@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 
 from nodeproof.checks.links.fabric import Fabric
+from nodeproof.checks.links.model import Path
 from nodeproof.checks.links.scenarios import HOST
 from nodeproof.devices.protocol import STRANGERS, Reach
-from nodeproof.model.links import Path, PathKind, PcieLink, is_host
+from nodeproof.model.hardware import is_host
+from nodeproof.model.wiring import PathKind, PcieLink
 from nodeproof.system import topology
 
 
 def _skipped(reach: Reach) -> tuple[str, ...]:
-    engines = ["copy"] * ("push" not in reach.copy_modes) + ["kernel"] * (not reach.kernel)
+    engines = [
+        name
+        for name, works in (("copy", "push" in reach.copy_modes), ("kernel", reach.kernel))
+        if not works
+    ]
     return tuple(f"{engine} {mode}" for engine in engines for mode in ("push", "pull"))
 
 

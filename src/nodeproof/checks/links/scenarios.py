@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import combinations, permutations
 from typing import NamedTuple
 
+from nodeproof.checks.links.model import Engine, Pattern
 from nodeproof.devices.protocol import STRANGERS, Reach
-from nodeproof.model.links import Engine, Mode, Pattern
+from nodeproof.model.wiring import Mode
 
 HOST = "host"
 # By ordered pair of ends; (gpu, HOST) is a GPU's link to the host. A barred pair is missing.
@@ -129,9 +130,12 @@ def _fans(gpus: Sequence[str], reaches: Reaches) -> Iterator[Scenario]:
     # Only queues of one runtime can share a gate and a clock.
     left = [gpu for gpu in gpus if direct(gpu, HOST)]
     while left:
-        kin = [left[0], *(g for g in left if reaches.get((left[0], g), STRANGERS) != STRANGERS)]
-        yield from _fan("many-to-one", [Route(gpu, HOST, gpu) for gpu in kin], reaches)
-        left = [gpu for gpu in left if gpu not in kin]
+        like_nodes = [
+            left[0],
+            *(g for g in left if reaches.get((left[0], g), STRANGERS) != STRANGERS),
+        ]
+        yield from _fan("many-to-one", [Route(gpu, HOST, gpu) for gpu in like_nodes], reaches)
+        left = [gpu for gpu in left if gpu not in like_nodes]
 
 
 def _local(end: str, engine: Engine) -> Scenario:

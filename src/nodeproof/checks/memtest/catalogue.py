@@ -7,15 +7,7 @@ from itertools import cycle, islice, pairwise
 
 from nodeproof.checks.memtest import patterns
 from nodeproof.checks.memtest.patterns import LOW_HALF, Formula, doubled
-from nodeproof.checks.memtest.sweeps import (
-    BLOCK_WORDS,
-    Half,
-    Move,
-    Probes,
-    Section,
-    Sweep,
-    Visit,
-)
+from nodeproof.checks.memtest.sweeps import BLOCK_WORDS, Half, Move, Probes, Section, Sweep, Visit
 from nodeproof.kernels.trace import MASK
 
 ZEROS, ONES = 0, MASK

@@ -5,19 +5,19 @@ import time
 from collections.abc import Iterable
 from itertools import count
 
+from nodeproof.checks.memtest.accumulator import Accumulator
 from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_key
-from nodeproof.checks.memtest.ledger import Ledger
 from nodeproof.checks.memtest.log import Outcome
+from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan, Milestone
 from nodeproof.checks.memtest.planting import Sites, flip
 from nodeproof.checks.memtest.region import Region
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.checks.memtest.sweeps import Sweep
+from nodeproof.checks.reporter import Reporter
 from nodeproof.devices import open_device
 from nodeproof.model.errors import OutOfMemoryError
-from nodeproof.model.memtest import MemtestEvidence, MemtestPlan
-from nodeproof.model.messages import Job, Milestone, Progress, Send, Update
+from nodeproof.model.messages import Halt, Job, Narration, Progress, Send
 from nodeproof.model.quantities import GIB, WORD_BYTES, format_size
-from nodeproof.model.report import Result
 from nodeproof.model.seeds import key_for
 
 # Whatever the clock says, a level tests this much of the host's memory if it is free.
@@ -31,11 +31,10 @@ _UPDATE_S = 1.0
 
 
 class MemoryRun:
-    def __init__(self, job: Job, plan: MemtestPlan, send: Send) -> None:
-        self._started = time.monotonic()
+    def __init__(self, job: Job[MemtestPlan], send: Send) -> None:
+        plan, self._reporter = job.plan, Reporter(job, send)
         self._job, self._plan, self._send = job, plan, send
         self._stage = ""
-        self._updated = 0.0
         # For the estimate of the time left.
         self._bytes_done, self._busy_s, self._waited_s = 0, 0.0, 0.0
         self._bytes_due: int | None = None
@@ -51,7 +50,7 @@ class MemoryRun:
         self._region = Region(self._device, plan)
         self._claim()
         self._tell(Milestone(kind="claimed", size_bytes=self._region.size_bytes))
-        self._ledger = Ledger(
+        self._accumulator = Accumulator(
             MemtestEvidence(
                 free_bytes=self._region.free_bytes,
                 wanted_bytes=self._region.wanted_bytes,
@@ -60,39 +59,26 @@ class MemoryRun:
             )
         )
 
-    @property
-    def _elapsed_s(self) -> float:
-        return time.monotonic() - self._started
-
     def _enter(self, stage: str) -> None:
         self._stage = stage
         self._beat()
 
     def _tell(self, milestone: Milestone) -> None:
         if self._job.narration >= (2 if milestone.kind == "swept" else 1):
-            self._send(milestone)
+            self._send(Narration(milestone))
 
     def _beat(self, extra_bytes: int = 0) -> None:
         estimates = []
         if limit_s := self._plan.budget_s or self._plan.duration_s:
-            estimates.append(limit_s - self._elapsed_s)
+            estimates.append(limit_s - self._reporter.elapsed_s)
         if self._bytes_due is not None and self._bytes_done:
             moving_s = self._seconds_for(self._bytes_due - self._bytes_done - extra_bytes)
             estimates.append(moving_s + self._wait_due_s - self._waited_s)
         self._send(Progress(self._stage, max(0.0, min(estimates)) if estimates else None))
 
     def _update(self, *, finished: bool = False) -> None:
-        self._updated = time.monotonic()
-        result = Result(
-            check="memtest",
-            device=self._device.info.name,
-            measurements=self._ledger.measurements(),
-            plan=self._plan,
-            evidence=self._ledger.evidence,
-            finished=finished,
-            duration_s=round(self._elapsed_s, 3),
-        )
-        self._send(Update(result))
+        so_far = self._accumulator
+        self._reporter.update(so_far.evidence, so_far.measurements(), finished=finished)
 
     def _key(self, test: int, pass_number: int) -> int:
         chosen = chosen_key(int(self._plan.pattern or "0", 16), test)
@@ -123,7 +109,10 @@ class MemoryRun:
             self._enter(f"claiming memory ({format_size(region.size_bytes)})")
             if budget_s and region.size_bytes >= max(_LEAST_HOST_BYTES, 4 * info.cache_bytes):
                 seconds_per_byte = seconds_per_byte or self._time_core_tests() / region.size_bytes
-                if self._elapsed_s + _MARGIN * seconds_per_byte * region.size_bytes > budget_s:
+                if (
+                    self._reporter.elapsed_s + _MARGIN * seconds_per_byte * region.size_bytes
+                    > budget_s
+                ):
                     break
         # A driver may need memory of its own for a first launch.
         while region.chunks:
@@ -140,11 +129,11 @@ class MemoryRun:
 
     def _must_stop(self) -> bool:
         """No clock stops a run before the whole region has been verified once."""
-        evidence, plan = self._ledger.evidence, self._plan
+        evidence, plan = self._accumulator.evidence, self._plan
         if plan.stop_on_error and evidence.mismatches:
             return True
         limit_s = plan.budget_s * _OVERRUN if plan.budget_s else plan.duration_s
-        return evidence.covered and limit_s is not None and self._elapsed_s >= limit_s
+        return evidence.covered and limit_s is not None and self._reporter.elapsed_s >= limit_s
 
     def _wait(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -175,7 +164,7 @@ class MemoryRun:
 
     def _run_test(self, test: int, pass_number: int) -> bool:
         """Whether the test ran to its end."""
-        evidence = self._ledger.evidence
+        evidence = self._accumulator.evidence
         sweeps = self._sweeps(test, pass_number)
         # Test 0 probes a few words of each block. It counts as cover only if it is all that runs.
         covers = TESTS[test].dense or len(self._plan.tests) == 1
@@ -192,24 +181,23 @@ class MemoryRun:
             planted = self._inject(sweep) if first_cover and self._plan.inject else {}
             outcome = self._run_sweep(sweep, test)
             moved_bytes += outcome.bytes_moved
-            if records := self._ledger.add(outcome, test, pass_number, number, planted):
+            if records := self._accumulator.add(outcome, test, pass_number, number, planted):
                 wrong = outcome.mismatches
                 self._tell(Milestone(kind="wrong", test=test, mismatches=wrong, records=records))
             evidence.covered |= first_cover
-            # Evidence leaves at once: the fault behind it may take this process down next.
-            if outcome.mismatches or time.monotonic() - self._updated > _UPDATE_S:
+            if outcome.mismatches or self._reporter.since_update_s > _UPDATE_S:
                 self._update()
-        self._ledger.record_of(test).passes += 1
+        self._accumulator.record_of(test).passes += 1
         seconds = time.monotonic() - started
         self._tell(Milestone(kind="ended", test=test, size_bytes=moved_bytes, seconds=seconds))
         return True
 
     def _fits(self, test: int) -> bool:
-        if not self._plan.budget_s or not self._ledger.evidence.covered:
+        if not self._plan.budget_s or not self._accumulator.evidence.covered:
             return True
         needed_s = _MARGIN * self._seconds_for(self._traffic([test]))
         allowed_s = self._plan.budget_s * (_OVERRUN if test in CORE_TESTS else 1)
-        return self._elapsed_s + needed_s <= allowed_s
+        return self._reporter.elapsed_s + needed_s <= allowed_s
 
     def _run_passes(self) -> None:
         plan = self._plan
@@ -225,9 +213,9 @@ class MemoryRun:
             for test in filter(self._fits, tests):
                 if not self._run_test(test, pass_number):
                     return
-            if set(tests) - set(self._ledger.evidence.finished_tests):
+            if set(tests) - set(self._accumulator.evidence.finished_tests):
                 return
-            self._ledger.evidence.passes += 1
+            self._accumulator.evidence.passes += 1
             if pass_number == 1:
                 self._update()
 
@@ -236,13 +224,10 @@ class MemoryRun:
         if self._region.chunks:
             self._run_passes()
         self._update(finished=True)
+        if self._plan.stop_on_error and self._accumulator.evidence.mismatches:
+            self._send(Halt(f"stopped at the first mismatch, on {self._device.info.name}"))
         while self._region.chunks:
             self._enter("releasing memory")
             self._region.release_smallest()
         self._sweeper.close()
         self._device.close()
-
-
-def run(job: Job, send: Send) -> None:
-    assert isinstance(job.plan, MemtestPlan)
-    MemoryRun(job, job.plan, send).run()

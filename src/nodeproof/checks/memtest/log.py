@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nodeproof.checks.memtest.model import MAX_RECORDS, Area
 from nodeproof.checks.memtest.sweeps import Span
-from nodeproof.model.memtest import MAX_RECORDS, Area
 
 _RECORD = struct.Struct("=4Q")
 _TALLY = struct.Struct("=68I")

@@ -11,7 +11,7 @@ from nodeproof.kernels.emit_llvm import llvm_function, load_arguments, splat_fun
 from nodeproof.kernels.program import Program, template
 from nodeproof.kernels.trace import trace
 
-_source = partial(template, "nodeproof.checks.memtest")
+_source = partial(template, "nodeproof.checks.memtest.kernels")
 _program = partial(Program, threads=256, items_per_thread=4, items_per_call=BLOCK_WORDS)
 
 # Each kernel's name, by whether it verifies and whether it writes.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from nodeproof.checks.memtest.model import MemtestPlan
 from nodeproof.devices.protocol import Buffer, Device
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.quantities import GIB, MIB, whole_words
 from nodeproof.system import memory
 

@@ -1,1 +1,33 @@
 """Sums of an array, checked against a golden sum from the CPU."""
+
+from nodeproof.checks.contract import Check, Comparison, Work
+from nodeproof.checks.reduce import plan, text
+from nodeproof.checks.reduce.model import ReduceEvidence, ReducePlan
+from nodeproof.checks.reduce.rules import RULES
+from nodeproof.model.messages import Job, Send
+from nodeproof.render.html.page import figure_table
+from nodeproof.render.views import Views
+
+
+def _run(job: Job[ReducePlan], send: Send) -> None:
+    from nodeproof.checks.reduce.job import run
+
+    run(job, send)
+
+
+CHECK = Check(
+    name="reduce",
+    plans=(ReducePlan,),
+    evidence=ReduceEvidence,
+    at_level=plan.level_jobs,
+    in_burn_in="once",
+    work=Work(_run),
+    rules=RULES,
+    views=Views(
+        table=text.coverage,
+        digest=text.digest,
+        title="Sums",
+        blocks=lambda results, _: [figure_table("", results)],
+    ),
+    comparison=Comparison(lambda chosen: ["managed memory"] if chosen.memory == "managed" else []),
+)

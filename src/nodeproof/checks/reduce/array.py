@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeproof.checks.reduce import data, golden
+from nodeproof.checks.reduce.model import ELEMENT_BYTES, MANAGED_SHARE, ReducePlan
 from nodeproof.devices.payload import Payloads
 from nodeproof.devices.protocol import Buffer, Device, ManagesMemory
 from nodeproof.model.errors import DeviceError, OutOfMemoryError
-from nodeproof.model.links import Wrong
 from nodeproof.model.quantities import GIB, MIB, WORD_BYTES, format_size
-from nodeproof.model.reduce import ELEMENT_BYTES, MANAGED_SHARE, ReducePlan
+from nodeproof.model.wrong_data import WrongData
 from nodeproof.system import memory
 
 # One launch covers a buffer, and HIP counts a launch's threads in 32 bits.
@@ -83,7 +83,7 @@ class Array:
             self.parts.append(Part(buffer, offset, used // ELEMENT_BYTES[plan.dtype], key))
             yield self.parts[-1]
 
-    def damage(self) -> Wrong | None:
+    def damage(self) -> WrongData | None:
         """The words that no longer hold what was written, in the first buffer that has any."""
         for part in self.parts:
             if found := self._payloads.check(part.buffer, part.key, part.key):

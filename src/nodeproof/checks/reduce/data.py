@@ -3,9 +3,9 @@
 import struct
 from collections.abc import Callable
 
+from nodeproof.checks.reduce.model import Dtype, Fill
 from nodeproof.kernels.formulas import mix
 from nodeproof.kernels.trace import Value
-from nodeproof.model.reduce import Dtype, Fill
 
 _ONES: dict[Dtype, bytes] = {
     "int32": struct.pack("=2i", 1, 1),

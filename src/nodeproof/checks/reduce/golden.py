@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeproof.model.reduce import ELEMENT_BYTES, ReducePlan, is_float
+from nodeproof.checks.reduce.model import ELEMENT_BYTES, ReducePlan, is_float
 
 # 64-bit values in a slice. Its work arrays stay in a core's cache.
 _SLICE = 2**15

@@ -1,19 +1,27 @@
 """Sums the array on one device with each kernel, and records every answer."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from nodeproof.checks.reduce import programs
-from nodeproof.checks.reduce.adder import MOST_RUNS, Adder
 from nodeproof.checks.reduce.array import Array, Part
 from nodeproof.checks.reduce.golden import golden_sum
+from nodeproof.checks.reduce.model import (
+    Answer,
+    KernelName,
+    ReduceEvidence,
+    ReducePlan,
+    Series,
+    is_float,
+)
+from nodeproof.checks.reduce.reducer import MOST_RUNS, Reducer
+from nodeproof.checks.reporter import Reporter
+from nodeproof.checks.sampling import Sampler
 from nodeproof.devices import open_device
 from nodeproof.devices.protocol import Device
-from nodeproof.model.messages import Job, Progress, Send, Update
-from nodeproof.model.reduce import Answer, KernelName, ReduceEvidence, ReducePlan, Series, is_float
-from nodeproof.model.report import Measurement, Params, Result
+from nodeproof.model.messages import Job, Progress, Send
+from nodeproof.model.report import Measurement, Params
 from nodeproof.model.seeds import key_for
 
 _SAMPLES = 15
@@ -30,21 +38,21 @@ class _Timing(NamedTuple):
 
 
 def _time(
-    adder: Adder, name: KernelName, parts: Sequence[Part], plan: ReducePlan, send: Send
+    reducer: Reducer, name: KernelName, parts: Sequence[Part], plan: ReducePlan, send: Send
 ) -> _Timing:
-    adder.warm_up(parts)
-    deadline = time.monotonic() + plan.budget_s
-    first = latest = adder.run(parts, 1)
-    answers = Counter(first.sums)
-    samples: list[float] = []
+    reducer.warm_up(parts)
+    batches = [first := reducer.run(parts, 1)]
+
+    def measure(_: int) -> float:
+        send(Progress(f"{name} sum"))
+        runs = int(_SAMPLE_S / max(batches[-1].seconds_per_run, _LEAST_S))
+        batches.append(reducer.run(parts, min(max(1, runs), MOST_RUNS)))
+        return batches[-1].seconds_per_run
+
     # A naive run on many cores can take seconds. Then the first is the only one.
     least = 1 if name == "tuned" else 0
-    while len(samples) < least or (len(samples) < _SAMPLES and time.monotonic() < deadline):
-        send(Progress(f"{name} sum"))
-        runs = int(_SAMPLE_S / max(latest.seconds_per_run, _LEAST_S))
-        latest = adder.run(parts, min(max(1, runs), MOST_RUNS))
-        answers.update(latest.sums)
-        samples.append(latest.seconds_per_run)
+    samples = Sampler(least, _SAMPLES, plan.budget_s - first.seconds_per_run).run(measure)
+    answers = Counter(value for batch in batches for value in batch.sums)
     found = [Answer(value=value, runs=runs) for value, runs in answers.most_common()]
     series = Series(kernel=name, answers=found)
     return _Timing(series, first.seconds_per_run, samples or [first.seconds_per_run])
@@ -70,21 +78,12 @@ def _measurements(timing: _Timing, plan: ReducePlan, evidence: ReduceEvidence) -
 class _Run:
     def __init__(self, job: Job, plan: ReducePlan, send: Send) -> None:
         self._job, self._plan, self._send = job, plan, send
-        self._started = time.monotonic()
+        self._reporter = Reporter(job, send)
         self._measurements: list[Measurement] = []
         self.evidence = ReduceEvidence(bound=programs.bound(plan))
 
     def update(self, *, finished: bool = False) -> None:
-        result = Result(
-            check=self._job.check,
-            device=self._job.devices[0].name,
-            measurements=[*self._measurements],
-            plan=self._plan,
-            evidence=self.evidence,
-            finished=finished,
-            duration_s=round(time.monotonic() - self._started, 3),
-        )
-        self._send(Update(result))
+        self._reporter.update(self.evidence, self._measurements, finished=finished)
 
     def test(self, device: Device) -> None:
         plan, evidence, send = self._plan, self.evidence, self._send
@@ -100,12 +99,12 @@ class _Run:
         names: tuple[KernelName, ...] = ("tuned", "naive") if plan.with_naive else ("tuned",)
         for name in names:
             send(Progress(f"{name} sum"))
-            adder = Adder(device, plan.dtype, name, key_for(self._job.seed, "reduce", name))
-            timing = _time(adder, name, array.parts, plan, send)
+            reducer = Reducer(device, plan.dtype, name, key_for(self._job.seed, "reduce", name))
+            timing = _time(reducer, name, array.parts, plan, send)
             evidence.series.append(timing.series)
             self._measurements += _measurements(timing, plan, evidence)
             self.update()
-            adder.close()
+            reducer.close()
         if any(map(evidence.wrong, evidence.series)):
             send(Progress("inspecting the array"))
             evidence.damage, evidence.inspected = array.damage(), True
@@ -113,9 +112,8 @@ class _Run:
         array.close()
 
 
-def run(job: Job, send: Send) -> None:
+def run(job: Job[ReducePlan], send: Send) -> None:
     plan, info = job.plan, job.devices[0]
-    assert isinstance(plan, ReducePlan)
     sums = _Run(job, plan, send)
     if is_float(plan.dtype) and not info.has_double:
         sums.evidence.unsupported = "floats are added in double precision, which this device lacks"

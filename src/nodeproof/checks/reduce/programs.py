@@ -7,10 +7,10 @@ fixed point: integer additions give the same bits whichever comes first.
 from fractions import Fraction
 from functools import partial
 
+from nodeproof.checks.reduce.model import ELEMENT_BYTES, Dtype, ReducePlan, is_float
 from nodeproof.kernels.emit_llvm import load_arguments
 from nodeproof.kernels.program import Program, template
 from nodeproof.model.quantities import WORD_BYTES
-from nodeproof.model.reduce import ELEMENT_BYTES, Dtype, ReducePlan, is_float
 
 # The most tiles that one group takes. Short groups keep all cores busy to the end.
 MOST_ROUNDS = 8
@@ -27,7 +27,7 @@ _IR_WIDEN = {"int32": "sext", "int64": "bitcast", "float32": "fpext", "float64":
 _ARGUMENTS = load_arguments(
     {"data": "ptr", "totals": "ptr", "run": "i64", "count": "i64", "rounds": "i64"}
 )
-_source = partial(template, "nodeproof.checks.reduce")
+_source = partial(template, "nodeproof.checks.reduce.kernels")
 
 
 def per_word(dtype: Dtype) -> int:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nodeproof.checks.memtest.catalogue import TESTS
-from nodeproof.checks.memtest.request import MAX_ITERATIONS, MAX_PASSES
+from nodeproof.checks.memtest.model import MemtestPlan
+from nodeproof.checks.memtest.plan import MAX_ITERATIONS, MAX_PASSES
 from nodeproof.model.errors import UsageError
-from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.quantities import MAX_SECONDS, MIB, parse_count, squeeze
 
 USAGE = """\

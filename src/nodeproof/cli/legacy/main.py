@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from nodeproof.checks.memtest.request import jobs_for
+from nodeproof.checks import memtest
+from nodeproof.checks.memtest.plan import jobs_for
 from nodeproof.cli.entry import run_program
 from nodeproof.cli.legacy.flags import Flags, parse
 from nodeproof.cli.legacy.transcript import Transcript
@@ -14,8 +15,7 @@ from nodeproof.cli.output import writing_to_stdout
 from nodeproof.cli.running import stop_on_signals
 from nodeproof.devices.selection import Selection, Surveyed, select
 from nodeproof.model.hardware import DeviceInfo, Unusable
-from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.messages import Watch
+from nodeproof.model.messages import Read, Stage
 from nodeproof.model.report import (
     EXIT_CODES,
     Finding,
@@ -25,9 +25,8 @@ from nodeproof.model.report import (
     findings_worst_first,
 )
 from nodeproof.model.version import VERSION
-from nodeproof.runner import session
 from nodeproof.runner.options import Options
-from nodeproof.runner.stages import Stage
+from nodeproof.runner.session import Session
 from nodeproof.system import nvidia
 
 _TIMEOUT_S = 60
@@ -52,7 +51,7 @@ def _choose(names: Sequence[str], surveyed: Surveyed, index: int | None) -> Sele
 
 def _is_news(flags: Flags, result: Result, finding: Finding) -> bool:
     """Whether a finding stands against the run. A signal is how an endless run ends."""
-    whole_pass = isinstance(result.evidence, MemtestEvidence) and result.evidence.passes > 0
+    whole_pass = memtest.CHECK.can_read(result) and result.evidence.passes > 0
     expected_end = finding.code == "run.interrupted" and flags.num_passes is None and whole_pass
     return finding.severity != "info" and not expected_end
 
@@ -96,7 +95,7 @@ def _run(flags: Flags) -> int:
         watch = (
             []
             if flags.monitor_temp is None
-            else [Watch(tuple(devices), max(1, flags.monitor_temp))]
+            else [Read("sensors", tuple(devices), max(1, flags.monitor_temp))]
         )
         return [[*watch, *(structs.replace(job, narration=narration) for job in jobs)]]
 
@@ -106,7 +105,9 @@ def _run(flags: Flags) -> int:
             transcript.unusable(gpu)
         return chosen
 
-    return _conclude(flags, session.run("memtest", planner, options, choose=choose), transcript)
+    return _conclude(
+        flags, Session("memtest", ["memtest"], options, choose).run(planner), transcript
+    )
 
 
 def _answer_or_run() -> int:

@@ -10,13 +10,15 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+import msgspec
+
+from nodeproof.checks.memtest.model import Milestone, Mismatch
 from nodeproof.cli.legacy.flags import Flags, title
 from nodeproof.cli.legacy.mail import Mailer
 from nodeproof.cli.output import writing_to_stdout
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo, Unusable
-from nodeproof.model.memtest import Mismatch
-from nodeproof.model.messages import Ended, Event, Job, Milestone, Sampled, Sensed, Task
+from nodeproof.model.messages import Ended, Event, Job, Narration, Snapshot, Task
 from nodeproof.model.quantities import MIB
 from nodeproof.model.text import printable
 from nodeproof.model.trouble import Trouble
@@ -31,10 +33,6 @@ def _record_line(number: int, record: Mismatch) -> str:
         f"ERROR: {number}th error, expected value={expected:#x}, current value={actual:#x},"
         f" diff={expected ^ actual:#x} (second_read={reread:#x}, offset={record.offset:#x})"
     )
-
-
-def _is_mishap(trouble: Trouble | None) -> bool:
-    return trouble is not None and trouble.kind not in ("interrupted", "halted")
 
 
 class Transcript:
@@ -103,6 +101,8 @@ class Transcript:
 
     def _lost(self, device: DeviceInfo, trouble: Trouble) -> None:
         """At once, for the other GPUs may go on for ever."""
+        if trouble.was_told_to_end:
+            return
         self.already_told.add(device.name)
         line = f"ERROR: testing ended at '{trouble.stage}': {trouble.detail}. {trouble.cure}"
         self._alarm(device, [line.rstrip()])
@@ -121,7 +121,9 @@ class Transcript:
         if event.kind == "began":
             shown = test == _STRESS or (verbose and test in (4, 8))
             pattern = event.key if test == _STRESS else event.key % 2**32
-            return [title(test), *[f"Test{test} with pattern={pattern:#x}"] * bool(shown)]
+            return (
+                [title(test), f"Test{test} with pattern={pattern:#x}"] if shown else [title(test)]
+            )
         rate = event.size_bytes / event.seconds / 1e9
         speed = f"test10: elapsedtime={1000 * event.seconds:f}, bandwidth={rate:f} GB/s"
         finished = f"Test{test} finished in {event.seconds:.1f} seconds"
@@ -138,12 +140,10 @@ class Transcript:
                 self.say(line, device.name)
 
     def __call__(self, task: Task, event: Event) -> None:
-        if isinstance(event, Sensed):
+        if isinstance(event, Snapshot):
             self._serials |= {reading.source: reading.serial for reading in event.readings}
-        elif isinstance(event, Sampled):
             self._temperatures |= {sample.device: sample.temperature_c for sample in event.samples}
-        elif isinstance(task, Job) and isinstance(event, Milestone):
-            self._milestone(task.devices[0], event)
-        elif isinstance(task, Job) and isinstance(event, Ended) and _is_mishap(event.trouble):
-            assert event.trouble
+        elif isinstance(task, Job) and isinstance(event, Narration):
+            self._milestone(task.devices[0], msgspec.convert(event.step, Milestone))
+        elif isinstance(task, Job) and isinstance(event, Ended) and event.trouble:
             self._lost(task.devices[0], event.trouble)

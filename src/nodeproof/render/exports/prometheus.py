@@ -3,7 +3,18 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from nodeproof.model.report import EXIT_CODES, STATUSES, Measurement, Report, Result, parse_started
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
+
+from nodeproof.model.report import (
+    EXIT_CODES,
+    SECONDS_PER_TIME_UNIT,
+    STATUSES,
+    Measurement,
+    Report,
+    Result,
+    parse_started,
+)
 from nodeproof.render.exports import common
 from nodeproof.render.results import worst_status
 
@@ -11,14 +22,14 @@ from nodeproof.render.results import worst_status
 _UNITS: dict[str, tuple[str, float]] = {
     "B": ("bytes", 1),
     "GB/s": ("bytes_per_second", 1e9),
-    "us": ("seconds", 1e-6),
+    **{unit: ("seconds", factor) for unit, factor in SECONDS_PER_TIME_UNIT.items()},
+    "IO/s": ("per_second", 1),
     "events/s": ("events_per_second", 1),
     "TFLOP/s": ("per_second", 1e12),
     "count": ("", 1),
 }
 # These endings belong to counters, summaries and histograms.
 _RESERVED = ("_sum", "_count", "_total", "_bucket")
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 def _name(*words: str) -> str:
@@ -30,32 +41,31 @@ def _label(param: str) -> str:
     return name if name[:1].isalpha() and name not in ("host", "device") else f"param_{name}"
 
 
-class _Gauges:
-    """Keyed by the very text that is written, so that no series can appear twice."""
+class _Gauges(Collector):
+    """Keyed by the very labels that are written, so that no series can appear twice."""
 
     def __init__(self, host: str) -> None:
         self._host = host
-        self._families: dict[str, tuple[str, dict[str, float]]] = {}
+        self._families: dict[str, tuple[str, dict[frozenset[tuple[str, str]], float]]] = {}
 
     def put(
         self, name: str, about: str, labels: Mapping[str, object], value: float, add: bool = False
     ) -> None:
         # To Prometheus, an empty label is no label.
-        pairs = ",".join(
-            f'{key}="{common.as_text(str(text)).translate(_ESCAPES)}"'
-            for key, text in sorted({**labels, "host": self._host}.items())
+        pairs = frozenset(
+            (key, common.as_text(str(text)))
+            for key, text in {**labels, "host": self._host}.items()
             if text not in (None, "")
         )
         _, series = self._families.setdefault(f"nodeproof_{name}", (about, {}))
         series[pairs] = value + (series.get(pairs, 0) if add else 0)
 
-    def lines(self) -> Iterator[str]:
+    def collect(self) -> Iterator[Metric]:
         for name, (about, series) in self._families.items():
-            yield f"# HELP {name} {about}"
-            yield f"# TYPE {name} gauge"
+            family = Metric(name, about, "gauge")
             for pairs, value in series.items():
-                number = f"{value:.12g}" if isinstance(value, float) else value
-                yield f"{name}{{{pairs}}} {number}" if pairs else f"{name} {number}"
+                family.add_sample(name, dict(pairs), value)
+            yield family
 
 
 def _run(gauges: _Gauges, report: Report) -> None:
@@ -88,7 +98,8 @@ def _outcomes(gauges: _Gauges, report: Report) -> None:
 def _measurement(gauges: _Gauges, result: Result, one: Measurement) -> None:
     suffix, factor = _UNITS.get(one.unit, (one.unit, 1))
     name = _name(result.check, one.name, suffix)
-    name += "_value" * name.endswith(_RESERVED)
+    if name.endswith(_RESERVED):
+        name += "_value"
     labels = {_label(key): value for key, value in one.params.items()} | {"device": result.device}
     # A clean last cycle must not hide the mismatches of an earlier one.
     add = one.name == "mismatches"
@@ -104,4 +115,4 @@ def prometheus(report: Report) -> str:
     for result in report.results:
         for one in result.measurements:
             _measurement(gauges, result, one)
-    return "".join(f"{line}\n" for line in gauges.lines())
+    return generate_latest(gauges).decode()

@@ -17,7 +17,7 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * is_formula + common.as_text(value)
+    return ("'" if is_formula else "") + common.as_text(value)
 
 
 def spreadsheet(report: Report) -> str:

@@ -67,7 +67,3 @@ def blocks(report: Report) -> Iterator[Block]:
         for name, states in readings.items()
     ]
     yield Table("Counters, before → after where they moved", ("GPU", "VBIOS", *_COUNTERS), counters)
-    events = report.health.log.events if report.health.log else []
-    lines = [(e.kind, e.address, e.age.replace("_", " "), e.count, e.sample) for e in events]
-    headings = ("Event", "PCI address", "When", "Count", "Line")
-    yield Table("Kernel log", headings, lines, folded=len(lines) > 8)

@@ -3,27 +3,27 @@
 from collections.abc import Iterator
 
 from nodeproof.model.quantities import format_duration, plural
-from nodeproof.model.report import STATUSES, Report, findings_worst_first, format_params
-from nodeproof.render.html import burn, comm, compute, devices, links, memory
-from nodeproof.render.html.page import (
-    Alert,
-    Block,
-    Section,
-    Table,
-    figure_text,
-    render,
-)
-from nodeproof.render.results import meaning, place, shown, subject
+from nodeproof.model.report import STATUSES, Report, findings_worst_first
+from nodeproof.render.html import devices
+from nodeproof.render.html.page import Alert, Block, Section, Table, figure_table, render
+from nodeproof.render.results import meaning, shown, subject
+from nodeproof.render.views import Viewed, readable
 
 _MOST_FIGURES = 5000
 
 
 def _facts(report: Report) -> Iterator[str]:
-    words = ("nodeproof", report.version, report.command, report.level, "strict" * report.strict)
+    words = (
+        "nodeproof",
+        report.version,
+        report.command,
+        report.level,
+        "strict" if report.strict else "",
+    )
     yield " ".join(filter(None, words))
     yield report.started
     yield format_duration(report.duration_s) if report.started else ""
-    yield f"seed {report.seed}" * (report.command != "health")
+    yield f"seed {report.seed}" if report.used_seed else ""
     yield report.host.kernel and f"Linux {report.host.kernel}"
     drivers = [snapshot.driver for snapshot in report.health.gpus if snapshot.driver]
     yield from (f"driver {driver}" for driver in drivers[:1])
@@ -55,30 +55,18 @@ def _checks(report: Report) -> Iterator[Block]:
 
 
 def _figures(report: Report) -> Iterator[Block]:
-    rows = [
-        (
-            *(result.check, place(result), one.name, format_params(one.params)),
-            f"{figure_text(one.value)} {one.unit}".removesuffix(" count"),
-            None if one.spread is None else f"{one.spread:.1%}",
-        )
-        for result in shown(report)
-        for one in result.measurements
-    ]
-    headings = ("Check", "Device", "Figure", "Of", "Value", "Spread")
-    yield Table("Every figure", headings, rows[:_MOST_FIGURES], folded=True)
-    if rest := rows[_MOST_FIGURES:]:
+    table = figure_table("Every figure", shown(report), folded=True)
+    yield table._replace(rows=table.rows[:_MOST_FIGURES])
+    if rest := table.rows[_MOST_FIGURES:]:
         yield f"The JSON report has {plural(len(rest), 'more figure')}."
 
 
-def node_page(report: Report) -> str:
-    sections = (
-        Section("What to do", _alerts(report)),
-        Section("Devices", devices.blocks(report)),
-        Section("Memory", memory.blocks(report)),
-        Section("Links", links.blocks(report)),
-        Section("Communication", comm.blocks(report)),
-        Section("Throughput", compute.blocks(report)),
-        Section("Burn", burn.blocks(report)),
-        Section("Coverage", (*_checks(report), *_figures(report))),
+def node_page(report: Report, checks: Viewed) -> str:
+    sections = [Section("What to do", _alerts(report)), Section("Devices", devices.blocks(report))]
+    for check in checks.values():
+        if results := readable(check, shown(report)):
+            sections.append(Section(check.views.title, check.views.blocks(results, report)))
+    sections.append(Section("Coverage", (*_checks(report), *_figures(report))))
+    return render(
+        report.verdict, subject(report, checks), meaning(report), _facts(report), sections
     )
-    return render(report.verdict, subject(report), meaning(report), _facts(report), sections)

@@ -5,7 +5,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from nodeproof.model.quantities import format_rate
-from nodeproof.model.report import Finding
+from nodeproof.model.report import Finding, Result, format_params, place
 from nodeproof.model.text import printable
 
 
@@ -89,3 +89,16 @@ def render(
         script=(assets / "page.js").read_text("utf-8"),
         plotly=get_plotlyjs() if has_charts else "",
     )
+
+
+def figure_table(title: str, results: Iterable[Result], folded: bool = False) -> Table:
+    rows = [
+        (
+            *(result.check, place(result), one.name, format_params(one.params)),
+            f"{figure_text(one.value)} {one.unit}".removesuffix(" count"),
+            None if one.spread is None else f"{one.spread:.1%}",
+        )
+        for result in results
+        for one in result.measurements
+    ]
+    return Table(title, ("Check", "Device", "Figure", "Of", "Value", "Spread"), rows, folded)

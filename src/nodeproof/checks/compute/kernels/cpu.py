@@ -136,12 +136,13 @@ def _routine(number: int, signature: Signature, table: Table, vector: Vector) ->
 
     def address(which: int, component: int) -> tuple[list[str], str, int]:
         column, distance = table.places[which]
-        lines = [
+        loads = [
             f"%e{column} = getelementptr i32, ptr %row, i64 {column}",
             f"%o{column} = load i32, ptr %e{column}",
             f"%w{column} = zext i32 %o{column} to i64",
             f"%c{column} = getelementptr i8, ptr %scratch, i64 %w{column}",
-        ] * (column not in read)
+        ]
+        lines = [] if column in read else loads
         read.add(column)
         return lines, f"%c{column}", distance + component
 

@@ -101,7 +101,7 @@ def _row_lines(plan: Plan, batch: Batch, table: Table, precision: Precision) -> 
         name, kind = f"p{statement.source}_{piece}", kinds[shelf.width]
         place = address(statement.source, piece * shelf.stride)
         line = f"const {kind} {name} = *(LOCAL {kind} *)({place});"
-        lines = [line] * ((statement.source, piece) not in loaded)
+        lines = [] if (statement.source, piece) in loaded else [line]
         loaded.add((statement.source, piece))
         return lines, f"{name}.v[{within}]"
 

@@ -1,0 +1,101 @@
+"""All that a check declares. Nothing outside a check's folder asks which check it holds."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, NamedTuple
+
+from msgspec import Raw
+
+from nodeproof.judge.rules import Rules
+from nodeproof.model import facts
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.health import Health
+from nodeproof.model.levels import Level
+from nodeproof.model.messages import Attempt, Job, Read, Send, Snapshot, Stage
+from nodeproof.model.report import Evidence, Plan, Result
+from nodeproof.model.trouble import Trouble
+from nodeproof.render.views import Views
+
+
+class Loss(NamedTuple):
+    """A worker that ended early, in a job that has several."""
+
+    trouble: Trouble
+    # The step that it announced last, or else its rank.
+    attempt: Attempt | None = None
+    rank: int = 0
+
+
+def _latest(earlier: Result, update: Result) -> Result:
+    return update
+
+
+@dataclass(frozen=True)
+class Work(Generic[Plan]):
+    """How a check's jobs run. The defaults suit a job whose every update is its whole result."""
+
+    # In a worker. It imports the job's module, which may load a vendor's library.
+    run: Callable[[Job[Plan], Send], None]
+    # The first `earlier` has no evidence.
+    merge: Callable[[Result, Result], Result] = _latest
+    # The update that records a loss. A job that has ranks, or announces attempts, needs it.
+    lost: Callable[[Job[Plan], Loss], Result] | None = None
+    conclude: Callable[[Result], Result] = lambda result: result
+
+
+@dataclass(frozen=True)
+class Source:
+    """One source of telemetry."""
+
+    name: str
+    read: Callable[[Read], Iterable[Snapshot]]
+    # Before and after every run, or only a run with its check; or during a stage that asks for it.
+    taken: Literal["always", "with its check", "on request"]
+    # From the names in --device.
+    applies: Callable[[Sequence[str]], bool] = lambda names: True
+    # Whatever may hang or crash needs a worker.
+    needs_worker: bool = True
+
+
+@dataclass(frozen=True)
+class Observation:
+    """In place of `Work`, for a check that runs no job and only reads."""
+
+    sources: tuple[Source, ...]
+    results: Callable[[Health, Sequence[DeviceInfo], Trouble | None], list[Result]]
+
+
+@dataclass(frozen=True)
+class Comparison(Generic[Plan]):
+    """What a fleet needs, beside the measurements. Evidence is too large for it to decode."""
+
+    # What in a plan changes a figure, and is not among its params. Nothing for the defaults.
+    settings: Callable[[Plan], Iterable[str]] = lambda plan: ()
+    # Each rank's host, from the evidence.
+    rank_hosts: Callable[[Raw], Mapping[object, str]] = lambda evidence: {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Generic[Plan, Evidence]):
+    """No part has a default, so none can be forgotten."""
+
+    name: str
+    plans: tuple[type[Plan], ...]
+    evidence: type[Evidence]
+    # Its stage at a level, from the devices and the seed. None if `nodeproof check` never runs it.
+    at_level: Callable[[Level, Sequence[DeviceInfo], int], Stage] | None
+    # A timed check runs in each cycle too, for the level's `duration_s`.
+    in_burn_in: Literal["once", "each cycle", "timed"]
+    work: Work[Plan] | Observation
+    rules: Rules[Plan, Evidence]
+    views: Views[Plan, Evidence]
+    comparison: Comparison[Plan]
+
+    def __post_init__(self) -> None:
+        facts.register("plan", *self.plans)
+        facts.register("evidence", self.evidence)
+
+    def can_read(self, result: Result) -> bool:
+        """Whether a result has the facts that this check's rules and views rely on."""
+        has_plan = not self.plans or type(result.plan) in self.plans
+        return result.check == self.name and has_plan and type(result.evidence) is self.evidence

@@ -1,0 +1,236 @@
+"""The state of the NVIDIA GPUs, live. NVML can hang or crash, so only a worker imports this."""
+
+import ctypes
+import time
+from contextlib import suppress
+
+import pynvml
+
+from nodeproof.model.gpu_state import (
+    FABRIC_COMPLETED,
+    FABRIC_SUCCESS,
+    NO_RECOVERY,
+    GpuSnapshot,
+    GpuState,
+    pci_address,
+)
+from nodeproof.model.telemetry import THROTTLE_BITS, Sample
+from nodeproof.system import pci
+from nodeproof.system.nvml import LOST, Card, card_with
+
+# Numbers from nvml.h, as older releases of pynvml lack some of the names.
+_NO_PERMISSION, _NOT_LOADED, _NO_LIBRARY, _BLOCKED = 4, 9, 12, 17
+_UNSUPPORTED, _NO_FUNCTION = 3, 13
+_RECOVERY_FIELD = 230
+# Replays, recoveries and CRC errors: of one link since Hopper, and of all links before it.
+_LINK_FIELDS = (161, 162, 163)
+_ALL_LINKS_FIELDS = (52, 59, 38)
+_VGPU = 2
+_ECC_KINDS = (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED)
+_FABRIC_STATES = {1: "Not Started", 2: "In Progress", 3: FABRIC_COMPLETED}
+_RECOVERIES = {
+    0: NO_RECOVERY,
+    1: "Reset",
+    2: "Reboot",
+    3: "Drain P2P",
+    4: "Drain and Reset",
+    5: "Recover IMEX Domain",
+    6: "Bus Reset",
+    7: "System Reboot",
+}
+
+
+class _FabricInfo(ctypes.Structure):
+    """As in nvml.h. pynvml 12 gives the UUID 80 bytes, and so never sees the state."""
+
+    _fields_ = (
+        ("cluster_uuid", ctypes.c_uint8 * 16),
+        ("status", ctypes.c_uint),
+        ("clique", ctypes.c_uint),
+        ("state", ctypes.c_uint8),
+    )
+
+
+def _text(value: str | bytes | None) -> str | None:
+    return (value.decode(errors="replace") if isinstance(value, bytes) else value) or None
+
+
+def _flag(value: int | None) -> bool | None:
+    return None if value is None else bool(value)
+
+
+def _words(code: int) -> str:
+    try:
+        return str(pynvml.NVMLError(code))
+    except pynvml.NVMLError:
+        return f"NVML error {code}"
+
+
+def _identity(card: Card, state: GpuState) -> None:
+    if (place := card.ask("PciInfo")) is not None:
+        state.address = pci_address(place.domain, place.bus, place.device)
+    state.uuid, state.model, state.serial, state.vbios = (
+        _text(card.ask(query)) for query in ("UUID", "Name", "Serial", "VbiosVersion")
+    )
+    mig, virtual = card.ask("MigMode"), card.ask("VirtualizationMode")
+    state.is_mig = bool(mig[0]) if mig else None
+    state.is_virtual = None if virtual is None else virtual == _VGPU
+    mhz, bits = card.ask("MaxClockInfo", pynvml.NVML_CLOCK_MEM), card.ask("MemoryBusWidth")
+    if mhz and bits:
+        state.memory_peak_gb_s = round(mhz * 2 * bits / 8 / 1000, 1)
+
+
+def _throttles(card: Card) -> tuple[str, ...] | None:
+    if (bits := card.ask("CurrentClocksEventReasons")) is None:
+        bits = card.ask("CurrentClocksThrottleReasons")
+    if bits is None:
+        return None
+    return tuple(reason for reason, bit in THROTTLE_BITS.items() if bits & bit)
+
+
+def _watts(card: Card, query: str) -> float | None:
+    milliwatts = card.ask(query)
+    return None if milliwatts is None else round(float(milliwatts) / 1000, 1)
+
+
+def sample(name: str, uuid: str) -> Sample:
+    """The few sensors that are quick enough to read all through a test."""
+    card = card_with(uuid)
+    return Sample(
+        device=name,
+        temperature_c=card.ask("Temperature", pynvml.NVML_TEMPERATURE_GPU),
+        power_w=_watts(card, "PowerUsage"),
+        power_limit_w=_watts(card, "EnforcedPowerLimit"),
+        clock_mhz=card.ask("ClockInfo", pynvml.NVML_CLOCK_SM),
+        throttles=_throttles(card) or (),
+    )
+
+
+def _condition(card: Card, state: GpuState) -> None:
+    state.temperature_c = card.ask("Temperature", pynvml.NVML_TEMPERATURE_GPU)
+    state.power_limit_w = _watts(card, "EnforcedPowerLimit") or None
+    state.default_power_limit_w = _watts(card, "PowerManagementDefaultLimit") or None
+    state.throttles = _throttles(card)
+    if (action := card.fields([_RECOVERY_FIELD])[0]) is not None:
+        state.recovery_action = _RECOVERIES.get(action, f"action {action}")
+    if (compute := card.ask("ComputeRunningProcesses")) is not None:
+        # One that also draws is in both lists. In a container, unlike ones can share a pid.
+        pids = {process.pid for process in compute}
+        graphics = card.ask("GraphicsRunningProcesses") or []
+        state.compute_processes = len(compute)
+        state.processes = len(compute) + sum(process.pid not in pids for process in graphics)
+
+
+def _memory(card: Card, state: GpuState) -> None:
+    mode = card.ask("EccMode")
+    state.ecc_enabled = bool(mode[0]) if mode else None
+    state.ecc_corrected, state.ecc_uncorrected = (
+        card.ask("TotalEccErrors", kind, pynvml.NVML_VOLATILE_ECC) for kind in _ECC_KINDS
+    )
+    if rows := card.ask("RemappedRows"):
+        state.rows_correctable, state.rows_uncorrectable = rows[:2]
+        state.remap_pending, state.remap_failed = bool(rows[2]), bool(rows[3])
+    state.lifetime_corrected, state.lifetime_uncorrected = (
+        card.ask("TotalEccErrors", kind, pynvml.NVML_AGGREGATE_ECC) for kind in _ECC_KINDS
+    )
+    sram = card.fill("SramEccErrorStatus", getattr(pynvml, "c_nvmlEccSramErrorStatus_v1_t", None))
+    if sram is not None:
+        state.sram_worn = bool(sram.bThresholdExceeded)
+    # A card has rows or pages, never both.
+    if state.remap_pending is not None:
+        return
+    state.pages_single_bit, state.pages_double_bit = (
+        None if (pages := card.ask("RetiredPages", cause)) is None else len(pages)
+        for cause in (
+            pynvml.NVML_PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS,
+            pynvml.NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR,
+        )
+    )
+    state.pages_pending = _flag(card.ask("RetiredPagesPendingStatus"))
+
+
+def _pcie(card: Card, state: GpuState) -> None:
+    state.pcie_generation = card.ask("CurrPcieLinkGeneration")
+    state.pcie_max_generation = card.ask("MaxPcieLinkGeneration")
+    state.pcie_width = card.ask("CurrPcieLinkWidth")
+    state.pcie_max_width = card.ask("MaxPcieLinkWidth")
+    state.pcie_replays = card.ask("PcieReplayCounter")
+
+
+def _link_errors(card: Card, links: list[int], field: int, all_links_field: int) -> int | None:
+    counts = card.fields([(field, link) for link in links])
+    # A sum over only some links would seem to rise when the others answer.
+    return card.fields([all_links_field])[0] if None in counts else sum(filter(None, counts))
+
+
+def _nvlink(card: Card, state: GpuState) -> None:
+    links = [card.ask("NvLinkState", link) for link in range(pynvml.NVML_NVLINK_MAX_LINKS)]
+    up = [link for link, is_up in enumerate(links) if is_up]
+    if known := len(links) - links.count(None):
+        state.nvlinks, state.nvlinks_up = known, len(up)
+    if up:
+        state.nvlink_replays, state.nvlink_recoveries, state.nvlink_crc_errors = (
+            _link_errors(card, up, *pair)
+            for pair in zip(_LINK_FIELDS, _ALL_LINKS_FIELDS, strict=True)
+        )
+
+
+def _fabric(card: Card, state: GpuState) -> None:
+    fabric = card.fill("GpuFabricInfoV", getattr(pynvml, "c_nvmlGpuFabricInfo_v2_t", None))
+    if fabric is None:
+        fabric = card.fill("GpuFabricInfo", _FabricInfo)
+    if fabric is None:
+        return
+    state.fabric_state = _FABRIC_STATES.get(fabric.state)
+    # The status means nothing until then, nor if it is itself "not supported".
+    if state.fabric_state == FABRIC_COMPLETED and fabric.status != pynvml.NVML_ERROR_NOT_SUPPORTED:
+        state.fabric_status = _words(fabric.status) if fabric.status else FABRIC_SUCCESS
+
+
+def _state(handle: object) -> GpuState:
+    card = Card(handle)
+    for read in (_identity, _condition, _memory, _pcie, _nvlink, _fabric):
+        # Each question to a lost GPU can take seconds.
+        if not card.state.lost:
+            read(card, card.state)
+    card.state.not_read = card.state.unknown_groups()
+    return card.state
+
+
+def _not_started(code: int) -> GpuSnapshot:
+    """Images carry the library to nodes without a GPU, and jobs are denied the GPUs of others."""
+    # With the card bound to its driver, "not loaded" means that the device nodes are withheld.
+    has_gpu = any(
+        code != _NOT_LOADED if gpu.driver == "nvidia" else not gpu.excuse
+        for gpu in pci.gpus()
+        if gpu.vendor == "NVIDIA"
+    )
+    if code in LOST:
+        return GpuSnapshot(lost_unnamed=[LOST[code]])
+    if code in (_NO_LIBRARY, _NO_FUNCTION, _NO_PERMISSION, _BLOCKED) or not has_gpu:
+        return GpuSnapshot(unavailable=_words(code))
+    return GpuSnapshot(driver_error=_words(code))
+
+
+def _read_all() -> GpuSnapshot:
+    found = GpuSnapshot(at_s=time.monotonic())
+    with suppress(pynvml.NVMLError):
+        found.driver = _text(pynvml.nvmlSystemGetDriverVersion()) or ""
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        try:
+            found.gpus.append(_state(pynvml.nvmlDeviceGetHandleByIndex(index)))
+        except pynvml.NVMLError as error:
+            if error.value in LOST:
+                found.lost_unnamed.append(f"GPU {index}: {LOST[error.value]}")
+            elif error.value not in (_NO_PERMISSION, _BLOCKED, _UNSUPPORTED, _NO_FUNCTION):
+                found.broken_unnamed.append(f"GPU {index}: {_words(error.value)}")
+    return found
+
+
+def snapshot() -> GpuSnapshot:
+    # No shutdown: without persistence mode it could unload the driver, and clear its counters.
+    try:
+        pynvml.nvmlInit()
+        return _read_all()
+    except pynvml.NVMLError as error:
+        return _not_started(error.value)

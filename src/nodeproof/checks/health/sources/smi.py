@@ -1,0 +1,259 @@
+"""The state of a node's GPUs, from the saved text of `nvidia-smi -q` of any driver."""
+
+import re
+from collections.abc import Iterator
+
+from nodeproof.checks.health.sources import smi_text
+from nodeproof.checks.health.sources.smi_text import Block
+from nodeproof.model.errors import UsageError
+from nodeproof.model.gpu_state import NO_RECOVERY, GpuSnapshot, GpuState
+from nodeproof.model.quantities import plural
+
+_UNKNOWN = re.compile(
+    r"N/A|deprecated|not supported|insufficient permissions|not found|invalid argument", re.I
+)
+_BROKEN = re.compile(r"Unknown Error|ERR!")
+_LOST = re.compile(r"GPU is lost|GPU requires reset")
+_NUMBER = re.compile(r"(\d{1,20})(\.\d{1,20})?(?:x| +\S+)?")
+_DRIVER = re.compile(r"^ *(?:Driver|KMD) Version *: *(\d{1,4})(\.[\d.]+)", re.M)
+_ATTACHED = re.compile(r"^ *Attached GPUs *: *(\d{1,6})", re.M)
+_DRIVER_ERROR = re.compile(
+    r"NVIDIA-SMI has failed[^.\n]*|NVIDIA-SMI couldn't find \S+|Failed to initialize NVML.*"
+    r"|Driver/library version mismatch|No devices were found"
+)
+_NO_HANDLE = re.compile(
+    rf"Unable to determine the device handle for GPU ?(?:\d+: )?(?:{smi_text.ADDRESS})?:? *(.*)",
+    re.I,
+)
+
+_THROTTLE_SECTIONS = ("clocks event reasons", "clocks throttle reasons")
+_VITAL_SECTIONS = ("ecc mode", "ecc errors", "remapped rows", "retired pages", *_THROTTLE_SECTIONS)
+_THROTTLES = {
+    "sw power cap": "power cap",
+    "hw slowdown": "hardware slowdown",
+    "sw thermal slowdown": "software thermal",
+    "hw thermal slowdown": "hardware thermal",
+    "hw power brake slowdown": "power brake",
+}
+_FLAGS = {"yes": True, "enabled": True, "no": False, "disabled": False}
+# From this driver on, a block ends with `Capabilities`, after `Processes`.
+_CAPABILITIES_SINCE = 555
+
+
+def _known(value: str) -> str | None:
+    is_unknown = any(pattern.search(value) for pattern in (_UNKNOWN, _BROKEN, _LOST))
+    return None if is_unknown else value or None
+
+
+def _whole(value: str | None) -> int | None:
+    match = _NUMBER.fullmatch(value or "")
+    return int(match[1]) if match else None
+
+
+class _Fields:
+    """A block's values by path. Of several paths, which drivers renamed, the first known counts."""
+
+    def __init__(self, block: Block) -> None:
+        self.raw = {"/".join(keys): value for keys, value in block.entries}
+
+    def text(self, *paths: str) -> str | None:
+        return next(filter(None, (_known(self.raw.get(path, "")) for path in paths)), None)
+
+    def whole(self, *paths: str) -> int | None:
+        return _whole(self.text(*paths))
+
+    def real(self, *paths: str) -> float | None:
+        match = _NUMBER.fullmatch(self.text(*paths) or "")
+        return float(match[1] + (match[2] or "")) if match else None
+
+    def flag(self, *paths: str) -> bool | None:
+        return _FLAGS.get((self.text(*paths) or "").lower())
+
+
+def _ecc(block: Block, period: str, *names: str) -> int | None:
+    """Before Ampere there is a total beside its parts; since, only parts."""
+    counts = [
+        (keys[-1] == "total", count)
+        for keys, value in block.under("ecc errors", period)
+        if keys and any(f" {name}" in f" {keys[0]}" for name in names)
+        if (count := _whole(value)) is not None
+    ]
+    parts = sum(count for is_total, count in counts if not is_total)
+    return max(parts, *(count for _, count in counts)) if counts else None
+
+
+def _throttles(block: Block) -> tuple[str, ...] | None:
+    states = {
+        _THROTTLES[keys[-1]]: value
+        for section in _THROTTLE_SECTIONS
+        for keys, value in block.under(section)
+        if keys and keys[-1] in _THROTTLES and _known(value)
+    }
+    return tuple(name for name, value in states.items() if value == "Active") if states else None
+
+
+def _recovery(fields: _Fields) -> str | None:
+    action = fields.text("gpu recovery action")
+    drain = fields.flag("gpu reset status/drain and reset recommended")
+    reset = fields.flag("gpu reset status/reset required")
+    if action in (None, NO_RECOVERY) and (drain or reset):
+        return "Drain and Reset" if drain else "Reset"
+    return action or (None if reset is None else NO_RECOVERY)
+
+
+def _process_lines(block: Block) -> list[tuple[smi_text.Keys, str]]:
+    return block.under("processes") or block.under("compute processes")
+
+
+def _processes(block: Block) -> tuple[int | None, int | None]:
+    """All of them, and those that compute."""
+    lines = _process_lines(block)
+    count = sum(keys[-1:] == ("process id",) for keys, _ in lines)
+    if not count and ((), "None") not in lines:
+        return None, None
+    return count, count - sum(keys[-1:] == ("type",) and value == "G" for keys, value in lines)
+
+
+def _state(block: Block) -> GpuState:
+    fields = _Fields(block)
+    generation, width = "pci/gpu link info/pcie generation", "pci/gpu link info/link width"
+    virtual = fields.text("gpu virtualization mode/virtualization mode")
+    processes, compute_processes = _processes(block)
+    # The fabric's status is an error's name, so `Unknown Error` is an answer there.
+    status = fields.raw.get("fabric/status", "")
+    # Sound nodes break on `Host Max`, and a process may have any name.
+    answers = [
+        (keys, value)
+        for keys, value in block.entries
+        if keys[-1] != "host max" and keys[0::2] != ("processes", "name")
+    ]
+    broken = dict.fromkeys(keys[0] for keys, value in answers if _BROKEN.search(value))
+    state = GpuState(
+        address=block.address,
+        uuid=fields.text("gpu uuid"),
+        model=fields.text("product name"),
+        serial=fields.text("serial number"),
+        vbios=fields.text("vbios version"),
+        temperature_c=fields.real("temperature/gpu current temp", "temperature/gpu"),
+        power_limit_w=fields.real(
+            "gpu power readings/current power limit",
+            "power readings/enforced power limit",
+            "power readings/power limit",
+        ),
+        default_power_limit_w=fields.real(
+            "gpu power readings/default power limit", "power readings/default power limit"
+        ),
+        is_mig=fields.flag("mig mode/current"),
+        is_virtual=virtual.lower() == "vgpu" if virtual else None,
+        processes=processes,
+        compute_processes=compute_processes,
+        utilisation_percent=fields.whole("utilization/gpu"),
+        lost=next((lost[0] for _, value in answers if (lost := _LOST.search(value))), None),
+        recovery_action=_recovery(fields),
+        throttles=_throttles(block),
+        ecc_enabled=fields.flag("ecc mode/current"),
+        ecc_corrected=_ecc(block, "volatile", "correctable", "single bit"),
+        ecc_uncorrected=_ecc(block, "volatile", "uncorrectable", "double bit"),
+        lifetime_corrected=_ecc(block, "aggregate", "correctable", "single bit"),
+        lifetime_uncorrected=_ecc(block, "aggregate", "uncorrectable", "double bit"),
+        sram_worn=fields.flag(
+            "ecc errors/aggregate/sram threshold exceeded", "ecc errors/sram threshold exceeded"
+        ),
+        rows_correctable=fields.whole("remapped rows/correctable error"),
+        rows_uncorrectable=fields.whole("remapped rows/uncorrectable error"),
+        remap_pending=fields.flag("remapped rows/pending"),
+        remap_failed=fields.flag("remapped rows/remapping failure occurred"),
+        pages_single_bit=fields.whole("retired pages/single bit ecc"),
+        pages_double_bit=fields.whole("retired pages/double bit ecc"),
+        pages_pending=fields.flag("retired pages/pending page blacklist", "retired pages/pending"),
+        pcie_generation=fields.whole(f"{generation}/current"),
+        pcie_max_generation=fields.whole(f"{generation}/max"),
+        pcie_width=fields.whole(f"{width}/current"),
+        pcie_max_width=fields.whole(f"{width}/max"),
+        pcie_replays=fields.whole("pci/replays since reset"),
+        fabric_state=fields.text("fabric/state"),
+        fabric_status=status if _BROKEN.search(status) else _known(status),
+        broken_vital=[section for section in broken if section in _VITAL_SECTIONS],
+        broken_other=[section for section in broken if section not in _VITAL_SECTIONS],
+    )
+    state.not_read = state.unknown_groups()
+    return state
+
+
+def _lack(block: Block, driver: int) -> str | None:
+    if not block.under("ecc errors"):
+        return "'ECC Errors'"
+    if not (lines := _process_lines(block)):
+        return "the closing 'Processes'"
+    keys, value = lines[-1]
+    if not value or keys[-1:] not in ((), ("used gpu memory",)):
+        return "the end of 'Processes'"
+    if driver >= _CAPABILITIES_SINCE and not any(value for _, value in block.under("capabilities")):
+        return "the closing 'Capabilities'"
+    return None
+
+
+def _gaps(text: str, blocks: list[Block], driver: int, unopened: int) -> Iterator[str]:
+    if not (attached := _ATTACHED.search(text)):
+        yield "its start, with 'Attached GPUs', is missing"
+    elif len(blocks) + unopened < int(attached[1]):
+        yield f"it shows {len(blocks)} of {plural(int(attached[1]), 'attached GPU')}"
+    lacking: dict[str, list[str]] = {}
+    for block in blocks:
+        if lack := _lack(block, driver):
+            lacking.setdefault(lack, []).append(block.address)
+    for lack, (first, *others) in lacking.items():
+        more = f" and {plural(len(others), 'other GPU')}" if others else ""
+        yield f"{lack} is missing for {first}{more}"
+
+
+def _add_unopened(snapshot: GpuSnapshot, text: str) -> None:
+    """GPUs for which nvidia-smi printed an error and no block."""
+    by_address = {gpu.address: gpu for gpu in snapshot.gpus}
+    for match in _NO_HANDLE.finditer(text):
+        lost = _LOST.search(match[5])
+        words = lost[0] if lost else match[5].strip()[:80] or "no reason given"
+        if not match[1]:
+            (snapshot.lost_unnamed if lost else snapshot.broken_unnamed).append(words)
+            continue
+        address = smi_text.address_of(match.groups()[:4])
+        gpu = by_address.setdefault(address, GpuState(address=address))
+        gpu.not_read = gpu.unknown_groups()
+        if lost:
+            gpu.lost = words
+        else:
+            gpu.broken_vital = [f"the whole GPU ({words})"]
+    snapshot.gpus = list(by_address.values())
+
+
+def _why_not(text: str) -> str:
+    if "<nvidia_smi_log>" in text:
+        return "is nvidia-smi's XML; save the output of nvidia-smi -q, without -x"
+    if re.search(r"\| *NVIDIA-SMI \d", text):
+        return "is nvidia-smi's plain table; save the output of nvidia-smi -q"
+    if "NVSMI LOG" in text or _ATTACHED.search(text):
+        return "shows no GPU; if it was cut off, save the output of nvidia-smi -q again"
+    return "is not the output of nvidia-smi -q"
+
+
+def read_file(path: str) -> GpuSnapshot:
+    text = smi_text.load(path)
+    blocks = smi_text.blocks(text)
+    addresses = {block.address for block in blocks}
+    if len(addresses) < len(blocks) or len(_ATTACHED.findall(text)) > 1:
+        raise UsageError(f"{path!r} holds more than one dump of nvidia-smi -q; save each by itself")
+    version, error = _DRIVER.search(text), _DRIVER_ERROR.search(text)
+    snapshot = GpuSnapshot(
+        gpus=[_state(block) for block in blocks],
+        driver=version[1] + version[2] if version else "",
+        from_file=True,
+        driver_error=error[0].strip()[:120] if error else None,
+    )
+    _add_unopened(snapshot, text)
+    unnamed = len(snapshot.lost_unnamed) + len(snapshot.broken_unnamed)
+    if not (snapshot.gpus or unnamed or error):
+        raise UsageError(f"{path!r} {_why_not(text)}")
+    if blocks or _ATTACHED.search(text):
+        unopened = len(snapshot.gpus) - len(blocks) + unnamed
+        snapshot.partial = list(_gaps(text, blocks, int(version[1]) if version else 0, unopened))
+    return snapshot

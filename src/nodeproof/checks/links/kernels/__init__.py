@@ -1,0 +1,1 @@
+"""The loops around the formulas, in C and in LLVM IR."""

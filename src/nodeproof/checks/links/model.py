@@ -1,0 +1,125 @@
+"""The plan of a link test, and the evidence that it leaves.
+
+An *end* is a device's name. `host` beside a GPU is pinned memory near that GPU, and `host:N` is a
+NUMA node. `source` and `target` always follow the data.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeproof.model.hardware import is_host
+from nodeproof.model.report import Result
+from nodeproof.model.trouble import Trouble
+from nodeproof.model.wiring import Mode, PathKind, PcieLink
+from nodeproof.model.wrong_data import WrongData
+
+Pattern = Literal["one-way", "duplex", "one-to-many", "many-to-one", "local"]
+Engine = Literal["copy", "kernel"]
+
+
+def keeper(ends: Sequence[str], selected: Sequence[str]) -> str:
+    """The selected device in whose result a step's evidence goes: the first GPU that it names."""
+    end = min(ends, key=is_host)
+    return end if end in selected else "host"
+
+
+class LinksPlan(Struct, frozen=True, kw_only=True, tag="links", tag_field="kind"):
+    host_links_only: bool = False
+    # None: chosen for each path, by its speed.
+    size_bytes: int | None = None
+    copies: int | None = None
+    samples: int = 3
+    sweep: bool = False
+    timeline: bool = False
+    # A level's time. It shortens samples, and never drops a path.
+    budget_s: float | None = None
+
+
+class Path(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The way from one end to another."""
+
+    source: str
+    target: str
+    kind: PathKind
+    # Each way.
+    peak_gb_s: float | None = None
+    pcie: PcieLink | None = None
+    # The modes that this back end cannot choose here, such as `copy push`.
+    skipped: tuple[str, ...] = ()
+    # Of a GPU's link to the host: the GPU's NUMA node, and that of its pinned memory.
+    device_numa: int | None = None
+    memory_numa: int | None = None
+
+    @property
+    def has_far_memory(self) -> bool:
+        return len({self.device_numa, self.memory_numa} - {None}) > 1
+
+
+class Flow(Struct, frozen=True, kw_only=True):
+    """One queue of copies."""
+
+    source: str
+    target: str
+    # The device that does the copying, and which of its queues.
+    worker: str
+    queue: int
+    # While all flows were busy.
+    share_gb_s: float
+    # By the device's own time stamps: when the first copy began, then when each one ended.
+    times_us: list[float]
+
+
+class Transfer(Struct, frozen=True, kw_only=True):
+    """A scenario that was timed and verified, with the flows of its median sample."""
+
+    source: str
+    target: str
+    pattern: Pattern
+    mode: Mode
+    engine: Engine
+    size_bytes: int
+    rate_gb_s: float
+    # All bytes over the whole time. If the flows did not overlap, the rate is this too.
+    overall_gb_s: float
+    overlapped: bool
+    flows: list[Flow]
+
+
+class Damage(Struct, frozen=True, kw_only=True):
+    """Wrong data at the end of one flow."""
+
+    source: str
+    target: str
+    pattern: Pattern
+    mode: Mode
+    engine: Engine
+    found: WrongData
+    source_intact: bool
+    # Whether the same data arrived whole through host memory, if that was tried.
+    staged_intact: bool | None = None
+    # Each end's `iommu_group/type`.
+    iommu: dict[str, str] = {}
+
+
+class LostStep(Struct, frozen=True, kw_only=True):
+    """A step at which the worker hung, died or was refused."""
+
+    ends: tuple[str, ...]
+    step: str
+    trouble: Trouble
+
+
+class LinksEvidence(Struct, kw_only=True, tag="links", tag_field="kind"):
+    """One device's part: what left it, and both directions of its link to the host."""
+
+    paths: list[Path] = []
+    transfers: list[Transfer] = []
+    damage: list[Damage] = []
+    losses: list[LostStep] = []
+    # The variables that change how the runtime copies.
+    environment: dict[str, str] = {}
+
+
+LinksResult = Result[LinksPlan, LinksEvidence]

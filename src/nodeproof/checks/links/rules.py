@@ -1,0 +1,150 @@
+"""Rules on the links."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from nodeproof.checks.links.model import Damage, LinksEvidence, LinksResult, Path
+from nodeproof.judge.ecc import lost_data
+from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.runs import stuck
+from nodeproof.judge.speed import DEGRADED, LOW, idle_gpu, steady_rates
+from nodeproof.model.hardware import is_host
+from nodeproof.model.quantities import GIB, format_rate
+from nodeproof.model.report import Finding, Measurement, Report
+from nodeproof.model.wrong_data import what_arrived
+
+MISMATCH = Kind(
+    "links.mismatch",
+    "fail",
+    "A copy delivered wrong data, or none.",
+    "Drain the node. If nodeproof memtest passes both ends, reseat the cards and risers.",
+)
+BAD_SOURCE = Kind(
+    "links.bad_source",
+    "fail",
+    "The data to be copied were wrong at their source, so the link may be sound.",
+    "Drain the node, and run: nodeproof memtest",
+)
+LOST = Kind(
+    "links.lost",
+    "incomplete",
+    "A copy hung, crashed its worker or was refused. The other paths still ran.",
+    "Read the kernel log (dmesg). Between two GPUs, suspect the IOMMU or ACS.",
+    cause="lost worker",
+)
+STAGED = Kind(
+    "links.staged",
+    "info",
+    "Two GPUs have no peer access, as is usual on consumer cards, under MIG and through OpenCL.",
+)
+FAR_MEMORY = Kind(
+    "links.far_memory",
+    "info",
+    "Pinned memory is not on the GPU's NUMA node, so the host link may read low.",
+    "Allow the job that node's cores and memory.",
+)
+SERIAL = Kind(
+    "links.serial", "info", "Flows did not overlap, so their rate is all bytes over the whole time."
+)
+
+_LEAST_OF_PCIE_PEAK = 0.50
+_PEER_CURE = (
+    "The same data arrive whole through the host, so the peer path is at fault. On bare metal, boot"
+    " with iommu=pt or the IOMMU off, and check ACSCtl in lspci -vvv as root. In a virtual machine,"
+    " ask the provider."
+)
+
+
+def _mismatch(damage: Sequence[Damage]) -> Finding:
+    first = damage[0]
+    ways = ", ".join(
+        dict.fromkeys(
+            f"{one.mode} {one.engine}" for one in damage if one.pattern in ("one-way", "local")
+        )
+    )
+    ways = ways or ", ".join(
+        dict.fromkeys(f"{one.pattern} {one.mode} {one.engine}" for one in damage)
+    )
+    message = f"{first.source} -> {first.target} ({ways}): {what_arrived(first.found)}."
+    if first.iommu:
+        message += f" IOMMU: {', '.join(f'{end} {kind}' for end, kind in first.iommu.items())}."
+    return MISMATCH(message, _PEER_CURE if first.staged_intact else "")
+
+
+def _wrong_data(evidence: LinksEvidence) -> Iterator[Finding]:
+    by_path = defaultdict(list)
+    for damage in (damage for damage in evidence.damage if damage.source_intact):
+        by_path[damage.source, damage.target].append(damage)
+    yield from map(_mismatch, by_path.values())
+    for source in dict.fromkeys(one.source for one in evidence.damage if not one.source_intact):
+        yield BAD_SOURCE(f"The memory of {source} did not hold the data that it was to send.")
+
+
+def _paths(evidence: LinksEvidence) -> Iterator[Finding]:
+    for path in (path for path in evidence.paths if is_host(path.source)):
+        if (link := path.pcie) and link.is_degraded:
+            yield DEGRADED(
+                f"{path.target} runs at PCIe {link.generation} x{link.width} under load, and could"
+                f" run at PCIe {link.max_generation} x{link.max_width}."
+            )
+        if path.has_far_memory:
+            gpu, memory = path.device_numa, path.memory_numa
+            yield FAR_MEMORY(f"The GPU is on NUMA node {gpu}, its pinned memory on {memory}.")
+    if any(path.kind == "staged" for path in evidence.paths):
+        yield STAGED("Copies to some peers are staged through the host: no direct path is open.")
+    if not all(transfer.overlapped for transfer in evidence.transfers):
+        yield SERIAL("Some flows ran one after another, so their rates are not added up.")
+
+
+def links(result: LinksResult, report: Report) -> Iterator[Finding]:
+    yield from _wrong_data(result.evidence)
+    for loss in result.evidence.losses:
+        yield LOST(f"Ended at '{loss.step}': {loss.trouble.detail}.", loss.trouble.cure)
+        yield from stuck(loss.trouble)
+        yield from lost_data(loss.trouble)
+    yield from _paths(result.evidence)
+
+
+def _one_way_copies(result: LinksResult) -> Iterator[tuple[Measurement, Path]]:
+    """Those that are large, direct, and to memory on the GPU's own NUMA node."""
+    paths = {(path.source, path.target): path for path in result.evidence.paths}
+    for rate in steady_rates(result):
+        path = paths.get((str(rate.params["source"]), str(rate.params["target"])))
+        small = "bytes" in rate.params or (result.plan.size_bytes or GIB) < 2**24
+        is_direct = path and rate.params["pattern"] == "one-way" and path.kind != "staged"
+        if path and is_direct and not small and not path.has_far_memory:
+            yield rate, path
+
+
+def _rates(result: LinksResult) -> SiblingRates:
+    """A GPU's figure for a kind of path is its median, so that one slow peer does not count."""
+    groups = defaultdict(list)
+    for rate, path in _one_way_copies(result):
+        if is_host(path.source) or is_host(path.target):
+            way = "from the host" if is_host(path.source) else "to the host"
+        elif path.kind in ("NVLink", "xGMI"):
+            way = "to its peers"
+        else:
+            continue  # Peers on PCIe may be near or far, and neither is a fault.
+        most = f"{path.kind} {path.peak_gb_s or ''}".strip()
+        if path.pcie:
+            # A slot's own width, not what it trained to: an x8 slot is no sibling of an x16.
+            most = f"PCIe {path.pcie.max_generation} x{path.pcie.max_width}"
+        what = f"{rate.params['engine']} {rate.params['mode']} {way} ({most})"
+        groups[what, rate.unit].append(rate.value)
+    return {key: statistics.median(values) for key, values in groups.items()}
+
+
+def against_peak(result: LinksResult, report: Report) -> Iterator[Finding]:
+    for copy, path in _one_way_copies(result) if idle_gpu(result, report) else ():
+        peak = path.peak_gb_s if path.pcie and copy.params["engine"] == "copy" else None
+        if peak and copy.value < _LEAST_OF_PCIE_PEAK * peak:
+            yield LOW(
+                f"{path.source} -> {path.target} moves {format_rate(copy.value)} GB/s,"
+                f" {copy.value / peak:.0%} of its PCIe link's peak of {format_rate(peak)}."
+            )
+
+
+RULES = Rules(each_result(links, against_peak), _rates)

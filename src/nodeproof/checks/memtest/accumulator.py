@@ -1,0 +1,112 @@
+"""Adds sweeps up into a result whose size does not grow with the run's length or its faults."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from nodeproof.checks.memtest.catalogue import TESTS
+from nodeproof.checks.memtest.log import Outcome, Record
+from nodeproof.checks.memtest.model import MAX_RECORDS, Area, MemtestEvidence, Mismatch, TestRecord
+from nodeproof.model.report import Measurement, Params
+
+_MAX_AREAS = 64
+_MAX_SAMPLES = 64
+
+
+def mismatch_of(
+    record: Record, test: int, pass_number: int, sweep: int, planted: Mapping[int, int]
+) -> Mismatch:
+    flips = record.expected ^ record.actual
+    return Mismatch(
+        test=test,
+        pass_number=pass_number,
+        sweep=sweep,
+        offset=record.offset,
+        expected=f"{record.expected:#018x}",
+        actual=f"{record.actual:#018x}",
+        reread=f"{record.reread:#018x}",
+        flipped_bits=[bit for bit in range(64) if flips >> bit & 1],
+        planted=record.offset in planted and flips == 1 << planted[record.offset],
+    )
+
+
+class _Timings:
+    """One test's traffic, a sample a pass. A long run merges neighbouring samples."""
+
+    def __init__(self) -> None:
+        self._passes_per_sample = 1
+        self.samples: dict[int, tuple[int, float]] = {}
+
+    def add(self, pass_index: int, bytes_moved: int, seconds: float) -> None:
+        if pass_index // self._passes_per_sample >= _MAX_SAMPLES:
+            old, self.samples = self.samples, {}
+            self._passes_per_sample *= 2
+            for number, sample in old.items():
+                self._add(number // 2, *sample)
+        self._add(pass_index // self._passes_per_sample, bytes_moved, seconds)
+
+    def _add(self, number: int, bytes_moved: int, seconds: float) -> None:
+        old_bytes, old_seconds = self.samples.get(number, (0, 0.0))
+        self.samples[number] = (old_bytes + bytes_moved, old_seconds + seconds)
+
+
+class Accumulator:
+    def __init__(self, evidence: MemtestEvidence) -> None:
+        self.evidence = evidence
+        self._tests: dict[int, TestRecord] = {}
+        self._timings: defaultdict[int, _Timings] = defaultdict(_Timings)
+        self._areas: dict[int, Area] = {}
+
+    def record_of(self, test: int) -> TestRecord:
+        if test not in self._tests:
+            self._tests[test] = TestRecord(test=test, name=TESTS[test].name)
+            self.evidence.tests = [record for _, record in sorted(self._tests.items())]
+        return self._tests[test]
+
+    def add(
+        self,
+        outcome: Outcome,
+        test: int,
+        pass_number: int,
+        sweep: int,
+        planted: Mapping[int, int] = {},
+    ) -> list[Mismatch]:
+        """Returns the sweep's records. `planted` is the bit flipped before it, by offset."""
+        evidence, record = self.evidence, self.record_of(test)
+        evidence.planted += len(planted)
+        record.words_due += outcome.words_due
+        record.words_verified += outcome.words_verified
+        self._timings[test].add(pass_number - 1, outcome.bytes_moved, outcome.seconds)
+        if not outcome.mismatches:
+            return []
+        record.mismatches += outcome.mismatches
+        found = [mismatch_of(one, test, pass_number, sweep, planted) for one in outcome.records]
+        evidence.records = [*evidence.records, *found][:MAX_RECORDS]
+        for bit, count in enumerate(outcome.bit_flips):
+            evidence.bit_flips[bit] += count
+        for area in outcome.areas:
+            self._add_area(area)
+        evidence.areas = [area for _, area in sorted(self._areas.items())]
+        return found
+
+    def _add_area(self, new: Area) -> None:
+        stripe = new.first_offset * _MAX_AREAS // self.evidence.region_bytes
+        empty = Area(first_offset=new.first_offset, last_offset=new.last_offset, mismatches=0)
+        area = self._areas.setdefault(stripe, empty)
+        area.first_offset = min(area.first_offset, new.first_offset)
+        area.last_offset = max(area.last_offset, new.last_offset)
+        area.mismatches += new.mismatches
+
+    def measurements(self) -> list[Measurement]:
+        tested = self.evidence.region_bytes if self.evidence.covered else 0
+        measurements = [Measurement(name="bytes_tested", value=tested, unit="B")]
+        for record in self.evidence.tests:
+            params: Params = {"test": record.test}
+            count = record.mismatches
+            measurements += [
+                Measurement(name="mismatches", value=count, unit="count", params=params)
+            ]
+            samples = self._timings[record.test].samples.values()
+            if rates := [round(moved / seconds / 1e9, 6) for moved, seconds in samples if seconds]:
+                is_dense = TESTS[record.test].dense
+                measurements += [Measurement.timed("bandwidth", "GB/s", rates, params, is_dense)]
+        return measurements

@@ -1,0 +1,85 @@
+"""What the memory test covered, and where its mismatches fell."""
+
+from collections.abc import Iterator, Sequence
+
+from nodeproof.checks.memtest.model import MemtestEvidence, MemtestResult
+from nodeproof.model.quantities import format_numbers, format_size, plural
+from nodeproof.model.report import Report, place
+from nodeproof.render.html.page import Block, Chart, Table
+from nodeproof.render.html.plots import RED, axis, count_axis, figure
+
+
+def _map(where: str, evidence: MemtestEvidence) -> Chart:
+    areas, size = evidence.areas, evidence.region_bytes
+    trace = {
+        "type": "bar",
+        "x": [(area.first_offset + area.last_offset) / 2 for area in areas],
+        "y": [area.mismatches for area in areas],
+        # One value in 80 GiB must still show.
+        "width": [max(area.last_offset - area.first_offset, size / 150) for area in areas],
+        "hovertext": [
+            f"{a.first_offset:#x} to {a.last_offset:#x}: {a.mismatches:,}" for a in areas
+        ],
+        "hoverinfo": "text",
+        "marker": {"color": RED},
+    }
+    ticks = [size * quarter // 4 for quarter in range(5)]
+    x = axis(
+        "offset in the tested region",
+        range=[-size / 100, size * 1.01],
+        ticklabeloverflow="allow",
+        tickvals=ticks,
+        ticktext=[format_size(tick) for tick in ticks],
+    )
+    first, last = min(a.first_offset for a in areas), max(a.last_offset for a in areas)
+    note = f"{plural(evidence.mismatches, 'mismatch', 'mismatches')}, {first:#x} to {last:#x}"
+    return Chart(
+        f"Where mismatches fell on {where}",
+        figure([trace], x, count_axis("count", max(area.mismatches for area in areas)), 190),
+        note,
+    )
+
+
+def _bits(where: str, evidence: MemtestEvidence) -> Chart:
+    trace = {"type": "bar", "y": evidence.bit_flips, "marker": {"color": RED}}
+    x = axis("bit of the 64-bit value", range=[-0.9, 63.9], dtick=8)
+    bits = format_numbers(bit for bit, count in enumerate(evidence.bit_flips) if count)
+    return Chart(
+        f"Flipped bits on {where}",
+        figure([trace], x, count_axis("flips", max(evidence.bit_flips)), 190),
+        f"Numbered from the lowest: {bits}",
+    )
+
+
+def _records(where: str, evidence: MemtestEvidence) -> Table:
+    headings = ("Test", "Pass", "Sweep", "Offset", "Expected", "Actual", "Reread", "Bits", "Note")
+    rows = [
+        (
+            *(one.test, one.pass_number, one.sweep, f"{one.offset:#x}"),
+            *(one.expected, one.actual, one.reread, format_numbers(one.flipped_bits)),
+            "planted" if one.planted else "",
+        )
+        for one in evidence.records
+    ]
+    return Table(f"Mismatch records of {where}", headings, rows, folded=len(rows) > 8)
+
+
+def blocks(results: Sequence[MemtestResult], report: Report) -> Iterator[Block]:
+    tested = [(result, result.evidence) for result in results]
+    rows = [
+        (
+            *(place(result), result.status),
+            format_size(evidence.region_bytes if evidence.covered else 0),
+            *(
+                format_numbers(evidence.finished_tests),
+                max((test.passes for test in evidence.tests), default=0),
+                f"{evidence.mismatches:,}",
+            ),
+        )
+        for result, evidence in tested
+    ]
+    yield Table("", ("Device", "Status", "Tested", "Tests", "Passes", "Mismatches"), rows)
+    for result, evidence in tested:
+        if evidence.areas:
+            yield from (show(place(result), evidence) for show in (_map, _bits))
+        yield _records(place(result), evidence)

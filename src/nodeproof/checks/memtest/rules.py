@@ -1,0 +1,172 @@
+"""Rules on the memory test."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan, MemtestResult
+from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.speed import LOW, idle_gpu, steady_rates
+from nodeproof.model.errors import MAKE_ROOM
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.quantities import GIB, format_numbers, format_rate, format_size, plural
+from nodeproof.model.report import Finding, Report, device_of
+
+MISMATCH = Kind(
+    "memory.mismatch",
+    "fail",
+    "Memory did not hold what was written to it.",
+    "Drain the node, and replace the GPU or DIMM.",
+)
+UNNOTICED = Kind(
+    "memory.unnoticed",
+    "incomplete",
+    "Fewer mismatches were found than --inject planted.",
+    "Do not trust this device's passes; run: nodeproof selftest",
+)
+UNVERIFIED = Kind(
+    "memory.unverified",
+    "incomplete",
+    "The kernels verified fewer words than they were given.",
+    "Read the kernel log (dmesg), reboot, and run again.",
+)
+UNTESTED = Kind("memory.untested", "incomplete", "No memory was verified.", MAKE_ROOM)
+SHORT = Kind(
+    "memory.short",
+    "incomplete",
+    "Less than --size could be claimed.",
+    f"{MAKE_ROOM} Or ask for a smaller --size.",
+)
+PARTIAL = Kind(
+    "memory.partial",
+    "warn",
+    "Under half of the GPU's memory could be claimed.",
+    "Stop the other processes on this GPU, and run again.",
+    cause="memory shortage",
+)
+LEFT_OUT = Kind(
+    "memory.left_out",
+    "info",
+    "Some tests did not fit in the time.",
+    "For these, run: nodeproof check --level burn-in",
+)
+CACHED = Kind(
+    "memory.cached",
+    "info",
+    "The region is under four times the last-level cache.",
+    "Give a larger --size.",
+)
+SWAPPABLE = Kind(
+    "memory.swappable",
+    "info",
+    "The memory could not be locked, and the host has swap.",
+    "Raise ulimit -l to lock the memory under test.",
+)
+
+
+_LEAST_OF_PEAK = 0.60
+
+
+def _numbered(noun: str, numbers: list[int]) -> str:
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {format_numbers(numbers)}"
+
+
+def _mismatch(plan: MemtestPlan, evidence: MemtestEvidence, device: DeviceInfo) -> Finding:
+    failed = [test.test for test in evidence.tests if test.mismatches]
+    message = f"{plural(evidence.mismatches, 'wrong 64-bit value')} in {_numbered('test', failed)}."
+    rehearsal = evidence.only_planted
+    if evidence.planted:
+        message += f" --inject planted {'all' if rehearsal else f'only {evidence.planted:,}'}."
+    if evidence.records:
+        first = min(evidence.records, key=lambda record: record.planted)
+        bits = _numbered("bit", first.flipped_bits)
+        message += (
+            f" First: test {first.test}, offset {first.offset:#x}, expected {first.expected},"
+            f" actual {first.actual}, re-read {first.reread}, flipped {bits}."
+        )
+    if rehearsal:
+        action = "Nothing: this is a rehearsal, and shows no fault in the memory."
+        return replace(MISMATCH(message, action), injected=True)
+    if device.is_gpu and not plan.mapped:
+        identity = ", ".join(filter(None, (device.pci_address, device.uuid))) or device.model
+        cure = f"Drain the node. Undo any overclock; if it recurs, replace the GPU ({identity})."
+    else:
+        cure = (
+            "Drain the node. Find the DIMM in the BMC's log or with a boot-time test; replace it."
+        )
+    return MISMATCH(message, f"{cure} Offsets are within the tested region, not physical.")
+
+
+def _coverage(
+    plan: MemtestPlan, evidence: MemtestEvidence, device: DeviceInfo
+) -> Iterator[Finding]:
+    tested, free = format_size(evidence.region_bytes), format_size(evidence.free_bytes)
+    # A share is of a moving figure, so it need not be met to the byte.
+    least_bytes = evidence.wanted_bytes * (1 if plan.size and plan.size.bytes else 0.95)
+    whole_card = device.is_gpu and not (
+        device.shares_host_memory or plan.mapped or plan.size or plan.max_bytes
+    )
+    if not evidence.region_bytes:
+        yield UNTESTED(f"No memory could be claimed: {free} was free, and some must stay so.")
+        return
+    if plan.size and evidence.region_bytes < least_bytes:
+        wanted = format_size(evidence.wanted_bytes)
+        yield SHORT(f"Only {tested} of the {wanted} asked for could be claimed; {free} was free.")
+    if whole_card and 2 * evidence.region_bytes < device.total_bytes:
+        yield PARTIAL(f"Only {tested} of {format_size(device.total_bytes)} could be claimed.")
+    if evidence.region_bytes < 4 * device.cache_bytes:
+        cache = format_size(device.cache_bytes)
+        yield CACHED(f"Much of {tested} may stay in the {cache} cache, and not reach the memory.")
+
+
+def _depth(plan: MemtestPlan, evidence: MemtestEvidence) -> Iterator[Finding]:
+    if not evidence.region_bytes or evidence.mismatches:
+        return
+    if not evidence.covered:
+        yield UNTESTED("No test verified the memory.", "Run again, with more time.")
+    elif missing := sorted(set(plan.tests) - set(evidence.finished_tests)):
+        longer = "Give a longer --duration." if plan.duration_s else ""
+        yield LEFT_OUT(f"No time for {_numbered('test', missing)}.", longer)
+
+
+def memory_test(result: MemtestResult, report: Report) -> Iterator[Finding]:
+    plan, evidence, device = result.plan, result.evidence, device_of(result, report)
+    if not device:
+        return
+    if evidence.mismatches:
+        yield _mismatch(plan, evidence, device)
+    if evidence.mismatches < evidence.planted:
+        yield UNNOTICED(
+            f"Only {evidence.mismatches:,} of {evidence.planted:,} planted bits were found."
+        )
+    for test in evidence.tests:
+        if test.words_verified != test.words_due:
+            yield UNVERIFIED(
+                f"Test {test.test} verified {test.words_verified:,} of {test.words_due:,} words:"
+                " the device did not run all that it was given."
+            )
+    yield from _coverage(plan, evidence, device)
+    if result.finished:
+        yield from _depth(plan, evidence)
+    if evidence.swappable and report.host.swap_bytes:
+        yield SWAPPABLE("The memory could not be locked, so some of it may have gone to swap.")
+
+
+def _rates(result: MemtestResult) -> SiblingRates:
+    """The best test's, which was the least disturbed."""
+    rates = [one.value for one in steady_rates(result)]
+    if not rates or result.evidence.region_bytes < GIB or result.plan.mapped:
+        return {}
+    return {("memory bandwidth", "GB/s"): max(rates)}
+
+
+def against_peak(result: MemtestResult, report: Report) -> Iterator[Finding]:
+    gpu = idle_gpu(result, report)
+    for rate in _rates(result).values():
+        if gpu and (peak := gpu.memory_peak_gb_s) and rate < _LEAST_OF_PEAK * peak:
+            share = f"{rate / peak:.0%} of its peak of {format_rate(peak)}"
+            yield LOW(f"Its memory moves {format_rate(rate)} GB/s, {share}.")
+
+
+RULES = Rules(each_result(memory_test, against_peak), _rates)

@@ -1,0 +1,28 @@
+"""Proves on each device that the memory tests find planted faults."""
+
+from nodeproof.checks.contract import Check, Comparison, Work
+from nodeproof.checks.memtest.selftest import text
+from nodeproof.checks.memtest.selftest.model import SelftestEvidence, SelftestPlan
+from nodeproof.checks.memtest.selftest.rules import RULES
+from nodeproof.model.messages import Job, Send
+from nodeproof.render.overview import figure_ranges
+from nodeproof.render.views import Views
+
+
+def _run(job: Job[SelftestPlan], send: Send) -> None:
+    from nodeproof.checks.memtest.selftest.job import run
+
+    run(job, send)
+
+
+CHECK = Check(
+    name="selftest",
+    plans=(SelftestPlan,),
+    evidence=SelftestEvidence,
+    at_level=None,
+    in_burn_in="once",
+    work=Work(_run),
+    rules=RULES,
+    views=Views(table=text.coverage, digest=figure_ranges, title="Selftest", blocks=text.blocks),
+    comparison=Comparison(),
+)

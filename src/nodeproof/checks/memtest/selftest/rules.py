@@ -1,0 +1,43 @@
+"""Rules on the proof that planted faults are found."""
+
+from collections.abc import Iterator
+
+from nodeproof.checks.memtest.selftest.model import SelftestResult
+from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import Rules, each_result
+from nodeproof.judge.speed import by_params
+from nodeproof.model.quantities import format_numbers
+from nodeproof.model.report import Finding, Report
+
+MISSED = Kind(
+    "selftest.missed",
+    "fail",
+    "A planted fault was not reported, or not exactly.",
+    "Do not trust a pass on this device. Try another driver or back end, and report the bug.",
+)
+NOISY = Kind(
+    "selftest.noisy",
+    "fail",
+    "With no fault planted, a test found mismatches or skipped words.",
+    "The device may be faulty; run: nodeproof memtest",
+)
+NO_ALIAS = Kind("selftest.no_alias", "info", "The back end cannot map the same memory twice.")
+
+
+def selftest(result: SelftestResult, report: Report) -> Iterator[Finding]:
+    plan, evidence = result.plan, result.evidence
+    controls, flips, aliases = (
+        [trial for trial in evidence.trials if trial.fault == fault]
+        for fault in ("none", "flips", "alias")
+    )
+    if noisy := [trial.test for trial in controls if trial.mismatches or not trial.complete]:
+        yield NOISY(f"The control run was not clean in tests {format_numbers(noisy)}.")
+    if missed := [trial.test for trial in flips if not trial.caught]:
+        yield MISSED(f"Flipped bits were not reported exactly by tests {format_numbers(missed)}.")
+    if missed := [t.test for t in aliases if t.test in plan.alias_tests and not t.caught]:
+        yield MISSED(f"Aliased addresses went unnoticed by tests {format_numbers(missed)}.")
+    if result.finished and not aliases:
+        yield NO_ALIAS("Aliased addresses: this back end cannot map the same memory twice.")
+
+
+RULES = Rules(each_result(selftest), by_params)

@@ -1,0 +1,67 @@
+"""Rules on sums: against the golden one, and against their own repeats."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from nodeproof.checks.reduce.model import ReduceEvidence, ReduceResult
+from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.speed import by_params
+from nodeproof.model.quantities import plural
+from nodeproof.model.report import Finding, Report
+from nodeproof.model.wrong_data import what_arrived
+
+WRONG = Kind(
+    "reduce.wrong",
+    "fail",
+    "A sum missed the golden one by more than rounding can.",
+    "Drain the node, and run again with this --seed. "
+    "If every device misses, suspect the CPU, which made the golden sum.",
+)
+UNSTEADY = Kind(
+    "reduce.unsteady",
+    "fail",
+    "Repeats of one float sum gave different bits.",
+    "Drain the node, and run: nodeproof memtest",
+)
+UNSUPPORTED = Kind("reduce.skipped", "info", "The device cannot add in double precision.")
+
+
+def _state_of_array(evidence: ReduceEvidence) -> str:
+    if evidence.damage:
+        return f" The array is damaged: {what_arrived(evidence.damage)}."
+    return (
+        " The array is intact, so a read or an addition went wrong." if evidence.inspected else ""
+    )
+
+
+def sums(result: ReduceResult, report: Report) -> Iterator[Finding]:
+    evidence = result.evidence
+    if evidence.unsupported:
+        yield UNSUPPORTED(f"No sum: {evidence.unsupported}.")
+    for series in evidence.series:
+        runs = plural(series.runs, "run")
+        if wrong := evidence.wrong(series):
+            within = f" within {evidence.bound:.2g}" if evidence.bound else ""
+            yield WRONG(
+                f"The {series.kernel} sum was wrong in {sum(answer.runs for answer in wrong):,} of "
+                f"{runs}: {wrong[0].value}, not {evidence.golden}{within}."
+                + _state_of_array(evidence),
+                UNSTEADY.action if evidence.damage else "",
+            )
+        elif len(series.answers) > 1:
+            usual, other, *_ = series.answers
+            yield UNSTEADY(
+                f"The {series.kernel} sum gave {len(series.answers):,} answers in {runs}, "
+                f"such as {usual.value} and {other.value}."
+            )
+
+
+def _rates(result: ReduceResult) -> SiblingRates:
+    """The naive kernel waits for one counter, and says little about the device."""
+    tuned = [one for one in result.measurements if one.params.get("kernel") != "naive"]
+    return by_params(replace(result, measurements=tuned))
+
+
+RULES = Rules(each_result(sums), _rates)

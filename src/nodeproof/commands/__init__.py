@@ -1,0 +1,134 @@
+"""The commands that test, as both the command line and the Python API run them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from msgspec import structs
+
+from nodeproof import reports
+from nodeproof.checks import IN_LEVELS, level_stage
+from nodeproof.checks.burn import plan as burn_plan
+from nodeproof.checks.burn.model import BurnPlan
+from nodeproof.checks.comm import plan as comm_plan
+from nodeproof.checks.comm.model import CommPlan
+from nodeproof.checks.compute import plan as compute_plan
+from nodeproof.checks.compute.model import TablePlan
+from nodeproof.checks.links import plan as links_plan
+from nodeproof.checks.links.model import LinksPlan
+from nodeproof.checks.memtest import plan as memtest_plan
+from nodeproof.checks.memtest.model import MemtestPlan
+from nodeproof.checks.reduce import plan as reduce_plan
+from nodeproof.checks.reduce.model import ReducePlan
+from nodeproof.commands.saved_health import of_files
+from nodeproof.devices.selection import Selection, Surveyed, select
+from nodeproof.model.errors import UsageError
+from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.levels import parse_level
+from nodeproof.model.limits import Limits
+from nodeproof.model.messages import Stage
+from nodeproof.model.quantities import split_list
+from nodeproof.model.report import Report
+from nodeproof.runner import burn_in, ranks
+from nodeproof.runner.options import Options
+from nodeproof.runner.session import Chooser, Session
+
+_gpus_and_host = partial(select, host_beside_gpus=True)
+_gpus_or_host = partial(select, host_beside_gpus=False)
+
+
+def _check_names(value: object, flag: str) -> list[str]:
+    names = split_list(value)
+    for name in names or [""]:
+        if name not in IN_LEVELS:
+            raise UsageError(f"{flag} {name!r} is unknown; choose from {', '.join(IN_LEVELS)}")
+    return names
+
+
+def check(
+    options: Options, *, level: object, only: object, skip: object, duration: object
+) -> Report:
+    depth = parse_level(level, duration)
+    wanted = IN_LEVELS if only is None else _check_names(only, "--only")
+    skipped = [] if skip is None else _check_names(skip, "--skip")
+    names = [name for name in IN_LEVELS if name in wanted and name not in skipped]
+    if not names:
+        raise UsageError("--skip leaves no check to run")
+
+    def planner(devices: Sequence[DeviceInfo]) -> Iterable[Stage | burn_in.InCycle]:
+        if depth.name == "burn-in":
+            return burn_in.stages(names, depth, devices, options)
+        return [level_stage(name, depth, devices, options.seed) for name in names]
+
+    return Session("check", names, options, _gpus_and_host, depth.name).run(planner)
+
+
+def _alone(
+    name: str,
+    options: Options,
+    choose: Chooser,
+    stages: Callable[[Sequence[DeviceInfo], int], Sequence[Stage]],
+) -> Report:
+    return Session(name, [name], options, choose).run(lambda devices: stages(devices, options.seed))
+
+
+def memtest(options: Options, plan: MemtestPlan) -> Report:
+    return _alone("memtest", options, _gpus_or_host, lambda *on: [memtest_plan.jobs_for(plan, *on)])
+
+
+def selftest(options: Options) -> Report:
+    return _alone(
+        "selftest", options, _gpus_and_host, lambda *on: [memtest_plan.selftest_jobs(*on)]
+    )
+
+
+def links(options: Options, plan: LinksPlan) -> Report:
+    return _alone("links", options, _gpus_and_host, lambda *on: [links_plan.jobs_for(plan, *on)])
+
+
+def compute(options: Options, plan: TablePlan) -> Report:
+    return _alone("compute", options, _gpus_and_host, partial(compute_plan.table_stages, plan))
+
+
+def reduce(options: Options, plan: ReducePlan) -> Report:
+    return _alone("reduce", options, _gpus_and_host, partial(reduce_plan.stages_for, plan))
+
+
+def burn(options: Options, plan: BurnPlan) -> Report:
+    return _alone("burn", options, _gpus_or_host, lambda *on: [burn_plan.jobs_for(plan, *on)])
+
+
+def comm(options: Options, plan: CommPlan) -> Report:
+    def choose(names: Sequence[str], surveyed: Surveyed) -> Selection:
+        found = _gpus_or_host(names, surveyed)
+        needs_gpus = names or plan.backend == "nccl" or plan.buffer == "device"
+        lost = [gpu for gpu in found.unusable if gpu.ours and needs_gpus]
+        return Selection(list(comm_plan.gpus_of(found.devices)), lost)
+
+    if any(name.startswith("opencl") for name in options.device_names):
+        raise UsageError("comm cannot use an OpenCL device: MPI and NCCL take only cuda and hip")
+    if plan.buffer == "host":
+        options = replace(options, device_names=["host"])
+    # No snapshots, since every rank of a job would read the same counters.
+    session = Session("comm", [], options, choose)
+    job = comm_plan.job_for(plan, session.chosen.devices, options.seed)
+    return (
+        session.run(lambda _: [[job]])
+        if plan.ranks
+        else ranks.run_as_rank(job, options, session.report)
+    )
+
+
+def health(options: Options, *, smi: str | None, kernel_log: str | None) -> Report:
+    if smi is None and kernel_log is None:
+        return _alone("health", options, _gpus_and_host, lambda devices, seed: [])
+    return of_files(smi, kernel_log, options)
+
+
+def report(options: Options, path: str) -> Report:
+    """New limits take the place of the stored ones."""
+    stored = reports.load(path)
+    limits = stored.limits if options.limits == Limits() else options.limits
+    return reports.judge(
+        structs.replace(stored, limits=limits, strict=stored.strict or options.strict)
+    )

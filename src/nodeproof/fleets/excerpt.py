@@ -1,0 +1,74 @@
+"""The part of a report that a fleet needs. Evidence, its bulk, is never decoded."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from nodeproof.model.hardware import Host
+from nodeproof.model.report import Finding, Measurement, Status, Verdict
+
+
+class Device(Struct, kw_only=True):
+    name: str
+    model: str = ""
+    is_gpu: bool = False
+    cores: int = 0
+    driver: str = ""
+    uuid: str | None = None
+    pci_address: str | None = None
+
+
+class Gpu(Struct, kw_only=True):
+    address: str = ""
+    uuid: str | None = None
+    model: str | None = None
+    vbios: str | None = None
+    power_limit_w: float | None = None
+    is_mig: bool | None = None
+    is_virtual: bool | None = None
+    compute_processes: int | None = None
+
+
+class Snapshot(Struct, kw_only=True):
+    gpus: list[Gpu] = []
+    driver: str = ""
+
+
+class Port(Struct):
+    state: str = ""
+
+
+class HostState(Struct):
+    ports: list[Port] = []
+
+
+class Health(Struct, kw_only=True):
+    gpus: list[Snapshot] = []
+    host: list[HostState] = []
+
+
+class Result(Struct, kw_only=True):
+    check: str
+    device: str
+    subject: str = "processor"
+    status: Status = "incomplete"
+    measurements: list[Measurement] = []
+    findings: list[Finding] = []
+    plan: Any = None
+    evidence: Raw = Raw(b"null")
+    contended: bool = False
+    duration_s: float = 0.0
+
+
+class Excerpt(Struct, kw_only=True):
+    format: int
+    verdict: Verdict
+    host: Host
+    results: list[Result]
+    level: str | None = None
+    started: str = ""
+    duration_s: float = 0.0
+    limits: dict[str, Raw] = {}
+    devices: list[Device] = []
+    gpu_count: int | None = None
+    health: Health = field(default_factory=Health)

@@ -1,0 +1,164 @@
+"""Of a node's several runs, what still stands and what changed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from nodeproof.checks import CHECKS
+from nodeproof.fleets.digest import LEVELS, Figure, Outcome, Parts, Run, format_count
+from nodeproof.fleets.kinds import NOT_CLEARED
+from nodeproof.judge.kinds import cause_of
+from nodeproof.judge.limits import VIOLATED
+from nodeproof.judge.runs import UNEQUIPPED
+from nodeproof.model.report import Finding
+
+# Free memory and run times vary a little between equal runs.
+_NEARLY = 0.9
+_MOST_CHANGES = 20
+
+
+@dataclass(slots=True)
+class Node:
+    name: str
+    findings: list[Finding] = field(default_factory=list)
+    grades: set[str] = field(default_factory=set)
+    files: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    # The oldest first.
+    outcomes: list[Outcome] = field(default_factory=list)
+    parts: Parts | None = None
+    is_host: bool = True
+
+
+def _measured(outcome: Outcome, figures: Sequence[Figure]) -> set[object]:
+    """Whatever the hardware, which a repair may change."""
+    return {(figures[number].name, figures[number].params) for number in outcome.figures}
+
+
+def _is_as_deep(
+    run: Run, new: Outcome, earlier: Run, old: Outcome, figures: Sequence[Figure]
+) -> bool:
+    is_as_large = new.bytes_tested >= _NEARLY * old.bytes_tested
+    had_no_room = any(cause_of(finding) == "memory shortage" for finding in new.findings)
+    if new.has(UNEQUIPPED) or (had_no_room and not is_as_large):
+        return False
+    if old.has(VIOLATED) and not run.has_limits:
+        return False
+    if run.level and earlier.level:
+        is_long = (
+            earlier.level < LEVELS["burn-in"] or run.duration_s >= _NEARLY * earlier.duration_s
+        )
+        return run.level >= earlier.level and is_long
+    if old.steps or new.partners is not None:
+        return bool(new.steps) and new.steps >= old.steps
+    if not (old.figures or old.bytes_tested):
+        # With nothing to measure the depth by, such as an Xid under load, the run must match.
+        is_long = run.duration_s >= _NEARLY * earlier.duration_s - 2
+        return not earlier.level and (is_long or (old.status == "incomplete" and bool(new.figures)))
+    is_soak = old.check in CHECKS and CHECKS[old.check].in_burn_in == "timed"
+    return (
+        _measured(new, figures) >= _measured(old, figures)
+        and is_as_large
+        and not (is_soak and new.duration_s < _NEARLY * old.duration_s - 10)
+        and not (is_soak and not old.bytes_tested and new.duration_s < 0.5 * old.duration_s)
+    )
+
+
+def _successors(run: Run, earlier: Run, old: Outcome) -> list[Outcome]:
+    """The outcomes of a later run that speak of the same thing."""
+    on_device = [one for one in run.outcomes if one.is_on_device_of(old)]
+    # The slices of one card share its slot.
+    on_device.sort(key=lambda one: one.device != old.device)
+    same = [one for one in on_device if one.check == old.check][:1]
+    if same or old.figures or old.bytes_tested or not (run.parts and earlier.parts):
+        return same
+    # Once cured, a lost GPU, a back end that would not open or a broken limit leaves no result.
+    if len(run.parts.uuids) < len(earlier.parts.uuids) or (old.slot and not on_device):
+        return []
+    opens = old.check == "devices" and (
+        on_device or any(one.device.startswith(f"{old.device}:") for one in run.outcomes)
+    )
+    # A run that broke off leaves a result that is named for its level.
+    if opens or old.check in ("report", *LEVELS) or (old.check == "limits" and run.has_limits):
+        return [Outcome(old.check, old.device, "pass", [])]
+    return [one for one in run.outcomes if one.check == old.check][:1]
+
+
+def _part_changes(old: Parts, new: Parts) -> Iterator[str]:
+    for name, before in old.counts.items():
+        if abs(new.counts.get(name, before) - before) > 0.005 * before:
+            yield f"{name}: {format_count(name, before)} -> {format_count(name, new.counts[name])}"
+    for olds, news in ((old.versions, new.versions), (old.uuids, new.uuids)):
+        for name in (name for name in olds if news.get(name, olds[name]) != olds[name]):
+            yield f"{name}: {olds[name]} -> {news[name]}"
+
+
+def _changes(old: Outcome, new: Outcome, figures: Sequence[Figure]) -> Iterator[str]:
+    before = dict(zip(old.figures, old.values, strict=True))
+    moved = [
+        (abs(value / before[number] - 1), number, value)
+        for number, value in zip(new.figures, new.values, strict=True)
+        if before.get(number) and abs(value / before[number] - 1) > figures[number].gap
+    ]
+    if moved and not (old.contended or new.contended):
+        _, number, value = max(moved)
+        figure, more = figures[number], f", and {len(moved) - 1} more" if moved[1:] else ""
+        span = f"{before[number]:.4g} -> {value:.4g} {figure.unit}"
+        yield f"{new.device}: {figure.in_words()} {span}{more}"
+
+
+def settle(name: str, runs: list[Run], figures: Sequence[Figure]) -> Node:
+    node = Node(name)
+    standing: list[tuple[Run, Outcome]] = []
+    doubted: set[int] = set()
+    turns: list[str] = []
+    drifts: list[str] = []
+    for run in sorted(runs, key=lambda one: (one.order, one.file)):
+        if run.file not in node.files:
+            node.files.append(run.file)
+        kept = []
+        for earlier, old in standing:
+            news = _successors(run, earlier, old) if earlier.file != run.file else []
+            for new in news:
+                drifts += _changes(old, new, figures)
+                is_deep = _is_as_deep(run, new, earlier, old, figures)
+                is_cleared = is_deep and (new.status != "incomplete" or old.status != "fail")
+                is_grave = old.status in ("fail", "incomplete")
+                if new.status != old.status and (is_cleared or not is_grave):
+                    codes = ", ".join(dict.fromkeys(f.code for f in old.findings + new.findings))
+                    turns.append(
+                        f"{old.device}: {old.check} {old.status} -> {new.status} ({codes})"
+                    )
+                if is_cleared:
+                    break
+                if is_grave:
+                    doubted.add(id(old))
+                elif new.status != "incomplete" and new.partners is None:
+                    # Its figures still count, where the later run has none.
+                    old.status, old.findings = "pass", []
+            else:
+                kept.append((earlier, old))
+        standing = kept + [(run, outcome) for outcome in run.outcomes]
+        if run.parts and node.parts:
+            turns += _part_changes(node.parts, run.parts)
+            # A run on the host alone says nothing of the GPUs.
+            old_parts, new_parts = node.parts, run.parts
+            node.parts = (new_parts if new_parts.gpu_model else old_parts)._replace(
+                counts=old_parts.counts | new_parts.counts,
+                versions=old_parts.versions | new_parts.versions,
+            )
+        node.parts = node.parts or run.parts
+    for run, outcome in standing:
+        node.outcomes.append(outcome)
+        node.grades.add(outcome.status)
+        node.findings += outcome.findings
+        if id(outcome) in doubted:
+            what = f"{outcome.device}: {outcome.check} was '{outcome.status}'"
+            note = f"{what} in {PurePath(run.file).name}, and no later run went as deep."
+            node.findings.append(NOT_CLEARED(note))
+    unique = {(one.code, one.message): one for one in node.findings}
+    node.findings = [replace(one, hosts=one.hosts[:16]) for one in unique.values()]
+    node.changes = list(dict.fromkeys(turns + drifts))[:_MOST_CHANGES]
+    return node

@@ -1,0 +1,156 @@
+"""A fleet's verdict, as a pure function of its nodes' reports."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from nodeproof.fleets import limits as fleet_limits
+from nodeproof.fleets import parts as fleet_parts
+from nodeproof.fleets import speed as fleet_speed
+from nodeproof.fleets.digest import Digester, Run
+from nodeproof.fleets.excerpt import Excerpt
+from nodeproof.fleets.history import Node, settle
+from nodeproof.fleets.hosts import compress, in_brief, is_listable
+from nodeproof.fleets.kinds import MISSING, TOO_FEW, UNLISTED, UNREADABLE
+from nodeproof.fleets.model import MAX_GROUPS, MAX_VALUES, Distribution, FleetNode, FleetReport
+from nodeproof.fleets.speed import LEAST_NODES, Group
+from nodeproof.judge.limits import regraded
+from nodeproof.model.limits import Limits
+from nodeproof.model.quantities import plural
+from nodeproof.model.report import STATUSES, WORST_FIRST, Finding, worst
+from nodeproof.model.version import VERSION
+
+_MOST_FINDINGS = 50
+
+
+def _in_order(name: str) -> str:
+    """Puts node9 before node10."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
+
+
+def _telling(groups: Sequence[Group]) -> Iterator[Group]:
+    """Those with outliers first; and within each half, every kind of figure in turn."""
+    seen: Counter[object] = Counter()
+    ranked = []
+    for place, group in enumerate(sorted(groups, key=lambda one: -len(one.outliers))):
+        figure = group.figure
+        kind = (figure.check, figure.name, figure.hardware)
+        seen[kind] += 1
+        is_alone = len(group.values) < LEAST_NODES
+        ranked.append((not group.outliers, is_alone, seen[kind], not figure.is_gpu, place, group))
+    room = MAX_VALUES
+    for *_, group in sorted(ranked)[:MAX_GROUPS]:
+        if len(group.values) <= room or room == MAX_VALUES:
+            room -= len(group.values)
+            yield group
+
+
+def _distribution(group: Group, places: dict[int, int]) -> Distribution:
+    return Distribution(
+        check=group.figure.check,
+        measurement=group.figure.name,
+        unit=group.figure.unit,
+        params=dict(group.figure.params),
+        hardware=group.figure.hardware,
+        median=group.median,
+        values=[float(f"{value:.5g}") for value in group.values],
+        nodes=[places[id(node)] for node in group.nodes],
+        outliers=group.outliers,
+    )
+
+
+def _notes(nodes: Sequence[Node], groups: Sequence[Group]) -> Iterator[Finding]:
+    compared = {id(n) for one in groups if len(one.nodes) >= LEAST_NODES for n in one.nodes}
+    alone = [node.name for node in nodes if node.outcomes and id(node) not in compared]
+    if not compared:
+        yield TOO_FEW("Nothing was compared: that takes 3 like nodes with the same figures.")
+    elif alone:
+        count = plural(len(alone), "node")
+        message = f"The speed of {count} was not compared, for want of 3 alike: {in_brief(alone)}"
+        yield TOO_FEW(message, hosts=alone)
+
+
+class Fleet:
+    """Takes reports one at a time, and keeps only their digests."""
+
+    def __init__(self, expected: Sequence[str], limits: Limits, strict: bool) -> None:
+        self._expected, self._limits, self._strict = dict.fromkeys(expected), limits, strict
+        self._digester = Digester()
+        self._runs: dict[str, list[Run]] = defaultdict(list)
+        self._unreadable: list[Node] = []
+        self._reports = 0
+        self._healthy: list[Node] = []
+        self._groups: list[Group] = []
+
+    def add(self, report: Excerpt, file: str, modified: float) -> None:
+        for run in self._digester.runs(report, file, modified):
+            # Slurm knows a node by its short name.
+            short = run.host.partition(".")[0]
+            is_short = run.host not in self._expected and short in self._expected
+            self._runs[short if is_short else run.host].append(run)
+        self._reports += 1
+
+    def add_unreadable(self, file: str, cause: str) -> None:
+        self._unreadable.append(Node(file, [UNREADABLE(cause)], files=[file], is_host=False))
+
+    def _judged(self, node: Node) -> FleetNode:
+        findings = [regraded(finding, self._limits) for finding in node.findings]
+        findings.sort(key=lambda finding: WORST_FIRST.index(finding.severity))
+        grades = node.grades | {finding.severity for finding in findings}
+        if not node.is_host:
+            grades.add("incomplete")
+        return FleetNode(
+            name=node.name,
+            verdict="fail" if self._strict and "warn" in grades else worst(grades),
+            findings=findings[:_MOST_FINDINGS],
+            hardware=node.parts.hardware if node.parts else "",
+            files=node.files,
+            changes=node.changes,
+            is_host=node.is_host,
+        )
+
+    def _absent(self, nodes: Sequence[Node]) -> Iterator[Node]:
+        has_own_reports = any(node.parts for node in nodes)
+        for node in nodes:
+            if has_own_reports and not node.parts and node.name in self._expected:
+                node.findings.append(MISSING("It joined a test across hosts, but left no report."))
+        for name in (name for name in self._expected if name not in self._runs):
+            yield Node(name, [MISSING("It left no report that could be read.")])
+
+    def judge(self) -> FleetReport:
+        figures = list(self._digester.catalogue)
+        whole = self._judged(settle("", self._runs.pop("", []), figures))
+        nodes = [settle(name, runs, figures) for name, runs in self._runs.items()]
+        self._groups = groups = fleet_speed.compare(nodes, figures)
+        fleet_parts.compare(nodes)
+        findings = [*whole.findings, *_notes(nodes, groups)]
+        nodes += [*self._absent(nodes), *self._unreadable]
+        pairs = [(self._judged(node), node) for node in nodes]
+        pairs.sort(
+            key=lambda p: (STATUSES.index(p[0].verdict), not p[0].findings, _in_order(p[0].name))
+        )
+        self._healthy = [node for judged, node in pairs if judged.verdict == "pass"]
+        places = {id(node): place for place, (_, node) in enumerate(pairs)}
+        bad = [judged for judged, _ in pairs if judged.verdict != "pass" and judged.is_host]
+        if odd := sum(not is_listable(node.name) for node in bad):
+            message = f"The host lists leave out {plural(odd, 'name')} that Slurm would misread."
+            findings.append(UNLISTED(message))
+        lists = {v: compress(node.name for node in bad if node.verdict == v) for v in STATUSES}
+        return FleetReport(
+            verdict=worst({whole.verdict, *(judged.verdict for judged, _ in pairs)}),
+            nodes=[judged for judged, _ in pairs],
+            groups=[_distribution(group, places) for group in _telling(groups)],
+            findings=findings,
+            bad_nodes=compress(node.name for node in bad),
+            host_lists={verdict: hosts for verdict, hosts in lists.items() if hosts},
+            figures_compared=sum(len(group.values) >= LEAST_NODES for group in groups),
+            reports=self._reports,
+            strict=self._strict,
+            version=VERSION,
+        )
+
+    def healthy_limits(self) -> tuple[Limits, str]:
+        """After `judge`. Also says what they were made from."""
+        limits, nodes = fleet_limits.derive(self._healthy, self._groups)
+        hardware = next((node.parts.hardware for node in nodes if node.parts), "")
+        return limits, f"{plural(len(nodes), 'healthy node')} with {hardware}"

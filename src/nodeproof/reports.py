@@ -1,0 +1,39 @@
+"""The judge and the views, given the registry of checks. They cannot import it themselves."""
+
+import os
+from collections.abc import Iterator
+
+import msgspec
+
+from nodeproof import judge as judging
+from nodeproof.checks import CHECKS
+from nodeproof.model import facts
+from nodeproof.model.errors import UsageError
+from nodeproof.model.files import load_report
+from nodeproof.model.report import Report
+from nodeproof.render import summary as terminal
+from nodeproof.render.html import node
+from nodeproof.render.text import Line
+
+
+def load(path: str | os.PathLike[str]) -> Report:
+    report = load_report(path)
+    try:
+        for result in report.results:
+            facts.convert("plan", result.plan)
+            facts.convert("evidence", result.evidence)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{os.fspath(path)!r} is not a whole nodeproof report: {error}") from None
+    return report
+
+
+def judge(report: Report) -> Report:
+    return judging.judge(report, CHECKS)
+
+
+def summary(report: Report) -> Iterator[Line]:
+    return terminal.summary(report, CHECKS)
+
+
+def node_page(report: Report) -> str:
+    return node.node_page(report, CHECKS)
