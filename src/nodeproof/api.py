@@ -1,17 +1,12 @@
 """The commands as functions. Each argument takes what its flag takes, or a plain number or list."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nodeproof import commands, reports
-from nodeproof.checks.burn import plan as burn_plan
-from nodeproof.checks.comm import plan as comm_plan
 from nodeproof.checks.compute import plan as compute_plan
-from nodeproof.checks.links import plan as links_plan
-from nodeproof.checks.memtest import plan as memtest_plan
-from nodeproof.checks.reduce import plan as reduce_plan
 from nodeproof.fleets import reading as fleets
 from nodeproof.fleets.model import FleetReport
 from nodeproof.model.errors import UsageError
@@ -28,6 +23,11 @@ Duration = str | float
 File = str | os.PathLike[str]
 
 
+def _run(command: Callable[..., Report], **arguments: Any) -> Report:
+    shared = map(arguments.pop, ("device", "seed", "timeout", "strict", "limits"))
+    return command(Options.parse(*shared), **arguments)
+
+
 def check(
     *,
     level: str = "standard",
@@ -41,8 +41,7 @@ def check(
     limits: File | None = None,
 ) -> Report:
     """Runs every check at one level, as `nodeproof check` does. Bad input raises `UsageError`."""
-    options = Options.parse(device, seed, timeout, strict, limits)
-    return commands.check(options, level=level, only=only, skip=skip, duration=duration)
+    return _run(commands.check, **locals())
 
 
 def memtest(
@@ -62,17 +61,7 @@ def memtest(
     limits: File | None = None,
 ) -> Report:
     """Tests memory, as `nodeproof memtest` does. Bad input raises `UsageError`."""
-    plan = memtest_plan.parse_plan(
-        size=size,
-        tests=tests,
-        passes=passes,
-        iterations=iterations,
-        duration=duration,
-        fade_wait=fade_wait,
-        stop_on_error=stop_on_error,
-        inject=inject,
-    )
-    return commands.memtest(Options.parse(device, seed, timeout, strict, limits), plan)
+    return _run(commands.memtest, **locals())
 
 
 def links(
@@ -89,10 +78,7 @@ def links(
     limits: File | None = None,
 ) -> Report:
     """Times and verifies every path, as `nodeproof links` does. Bad input raises `UsageError`."""
-    plan = links_plan.parse_plan(
-        size=size, copies=copies, samples=samples, sweep=sweep, timeline=timeline
-    )
-    return commands.links(Options.parse(device, seed, timeout, strict, limits), plan)
+    return _run(commands.links, **locals())
 
 
 def comm(
@@ -114,10 +100,7 @@ def comm(
     Under a launcher every rank calls it, and must not have started MPI itself. Rank 0 gets the
     results, and the others only the verdict.
     """
-    plan = comm_plan.parse_plan(
-        test, backend=backend, buffer=buffer, ranks=ranks, size=size, samples=samples
-    )
-    return commands.comm(Options.parse(device, seed, timeout, strict, limits), plan)
+    return _run(commands.comm, **locals())
 
 
 def compute(
@@ -135,15 +118,7 @@ def compute(
     limits: File | None = None,
 ) -> Report:
     """Times matrix elements, as `nodeproof compute` does. Bad input raises `UsageError`."""
-    plan = compute_plan.parse_plan(
-        process=process,
-        levels=simd,
-        precision=precision,
-        threads=threads,
-        events=events,
-        reference=reference,
-    )
-    return commands.compute(Options.parse(device, seed, timeout, strict, limits), plan)
+    return _run(commands.compute, **locals())
 
 
 def matrix_elements(
@@ -177,8 +152,7 @@ def reduce(
     limits: File | None = None,
 ) -> Report:
     """Sums an array on each device, as `nodeproof reduce` does. Bad input raises `UsageError`."""
-    plan = reduce_plan.parse_plan(elements=elements, dtype=dtype, fill=fill, memory=memory)
-    return commands.reduce(Options.parse(device, seed, timeout, strict, limits), plan)
+    return _run(commands.reduce, **locals())
 
 
 def burn(
@@ -193,8 +167,7 @@ def burn(
     limits: File | None = None,
 ) -> Report:
     """Holds devices at full load, as `nodeproof burn` does. Bad input raises `UsageError`."""
-    plan = burn_plan.parse_plan(duration=duration, precision=precision, data=data)
-    return commands.burn(Options.parse(device, seed, timeout, strict, limits), plan)
+    return _run(commands.burn, **locals())
 
 
 def health(
@@ -249,7 +222,7 @@ def selftest(
     limits: File | None = None,
 ) -> Report:
     """Plants faults and sees them caught, as `nodeproof selftest` does."""
-    return commands.selftest(Options.parse(device, seed, timeout, strict, limits))
+    return _run(commands.selftest, **locals())
 
 
 def load(path: File) -> Report:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from nodeproof import judge as judging
-from nodeproof.checks import CHECKS
+from nodeproof.checks.registry import CHECKS
 from nodeproof.model import facts
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import load_report

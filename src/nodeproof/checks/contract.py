@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Generic, Literal, NamedTuple
 
 from msgspec import Raw
@@ -11,7 +12,7 @@ from nodeproof.model import facts
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.health import Health
 from nodeproof.model.levels import Level
-from nodeproof.model.messages import Attempt, Job, Read, Send, Snapshot, Stage
+from nodeproof.model.messages import Attempt, Job, Stage
 from nodeproof.model.report import Evidence, Plan, Result
 from nodeproof.model.trouble import Trouble
 from nodeproof.render.views import Views
@@ -34,13 +35,17 @@ def _latest(earlier: Result, update: Result) -> Result:
 class Work(Generic[Plan]):
     """How a check's jobs run. The defaults suit a job whose every update is its whole result."""
 
-    # In a worker. It imports the job's module, which may load a vendor's library.
-    run: Callable[[Job[Plan], Send], None]
+    # A module with `run(job, send)`. Only a worker imports it, for it may load a vendor's library.
+    module: str
     # The first `earlier` has no evidence.
     merge: Callable[[Result, Result], Result] = _latest
     # The update that records a loss. A job that has ranks, or announces attempts, needs it.
     lost: Callable[[Job[Plan], Loss], Result] | None = None
     conclude: Callable[[Result], Result] = lambda result: result
+
+    def __post_init__(self) -> None:
+        if not find_spec(self.module):
+            raise ModuleNotFoundError(f"there is no module {self.module}")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class Source:
     """One source of telemetry."""
 
     name: str
-    read: Callable[[Read], Iterable[Snapshot]]
+    # A module with `snapshots(read)`.
+    module: str
     # Before and after every run, or only a run with its check; or during a stage that asks for it.
     taken: Literal["always", "with its check", "on request"]
     # From the names in --device.

@@ -3,67 +3,63 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import typer
 
 
-def offering(words: str) -> Callable[[str], list[str]]:
+def offering(words: str | Callable[[], list[str]]) -> Callable[[str], list[str]]:
     """What a shell completes a value to. Of a list, it completes the last part."""
 
     def complete(incomplete: str) -> list[str]:
         earlier, comma, last = incomplete.rpartition(",")
-        return [earlier + comma + word for word in words.split() if word.startswith(last.lower())]
+        choices = words() if callable(words) else words.split()
+        return [earlier + comma + word for word in choices if word.startswith(last.lower())]
 
     return complete
 
 
-def option(name: str, metavar: str | None, text: str, values: str = "") -> Any:
+def flag(
+    name: str, metavar: str | None, text: str, values: Any = "", default: object = None
+) -> Any:
     complete = offering(values) if values else None
     return typer.Option(
-        name, metavar=metavar, help=text, show_default=False, autocompletion=complete
+        default, name, metavar=metavar, help=text, show_default=False, autocompletion=complete
     )
 
 
-Device = Annotated[
-    list[str] | None,
-    option(
-        "--device",
-        "NAME",
-        "host, cuda, hip, opencl, or one such as cuda:0; repeated or comma-separated. "
-        "Default: NODEPROOF_DEVICES, or else every GPU and, for most commands, the host.",
-        "host cuda hip opencl",
-    ),
-]
-Json = Annotated[
-    str | None,
-    option("--json", "FILE", "Write JSON here; - is stdout, {host} becomes the host's name."),
-]
-Html = Annotated[
-    str | None, option("--html", "FILE", "Write one self-contained page here, as for --json.")
-]
-Seed = Annotated[str | None, option("--seed", "N", "Repeat the data of the run with this seed.")]
-Timeout = Annotated[
-    str, option("--timeout", "DURATION", "The longest a worker may make no progress. Default: 60s.")
-]
-Quiet = Annotated[bool, option("--quiet", None, "Print one line: verdict, code, device.")]
-Strict = Annotated[bool, option("--strict", None, "Let a warning fail the node.")]
-Limits = Annotated[
-    str | None, option("--limits", "FILE", "Judge by the site's limits in this TOML file too.")
-]
+DEVICE = flag(
+    "--device",
+    "NAME",
+    "host, cuda, hip, opencl, or one such as cuda:0; repeated or comma-separated. "
+    "Default: NODEPROOF_DEVICES, or else every GPU and, for most commands, the host.",
+    "host cuda hip opencl",
+)
+JSON = flag("--json", "FILE", "Write JSON here; - is stdout, {host} becomes the host's name.")
+HTML = flag("--html", "FILE", "Write one self-contained page here, as for --json.")
+SEED = flag("--seed", "N", "Repeat the data of the run with this seed.")
+TIMEOUT = flag(
+    "--timeout",
+    "DURATION",
+    "The longest a worker may make no progress. Default: 60s.",
+    default="60s",
+)
+QUIET = flag("--quiet", None, "Print one line: verdict, code, device.", default=False)
+STRICT = flag("--strict", None, "Let a warning fail the node.", default=False)
+LIMITS = flag("--limits", "FILE", "Judge by the site's limits in this TOML file too.")
 
 
 class Shared(NamedTuple):
     """The flags of every command that looks at this node."""
 
-    device: Device = None
-    json: Json = None
-    html: Html = None
-    seed: Seed = None
-    timeout: Timeout = "60s"
-    quiet: Quiet = False
-    strict: Strict = False
-    limits: Limits = None
+    device: list[str] | None = DEVICE
+    json: str | None = JSON
+    html: str | None = HTML
+    seed: str | None = SEED
+    timeout: str = TIMEOUT
+    quiet: bool = QUIET
+    strict: bool = STRICT
+    limits: str | None = LIMITS
 
     def run(
         self,
@@ -72,7 +68,7 @@ class Shared(NamedTuple):
         as_rank: bool = False,
         reads: Sequence[str | None] = (),
         form: str = "text",
-        **arguments: object,
+        **arguments: Any,
     ) -> int:
         """Runs this function of `commands`, and gives the exit code."""
         from nodeproof import commands
@@ -98,8 +94,18 @@ def with_shared(command: Callable[..., int]) -> Callable[..., int]:
     def unpacked(**values: Any) -> int:
         return command(Shared(*map(values.pop, Shared._fields)), **values)
 
-    _, *own = inspect.signature(command).parameters.values()
+    own = [one for one in inspect.signature(command).parameters.values() if one.name != "shared"]
     parameters = [*own, *inspect.signature(Shared).parameters.values()]
     unpacked.__annotations__ = {one.name: one.annotation for one in parameters}
     unpacked.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return unpacked
+
+
+def handed_on(declaration: Callable[..., None]) -> Callable[..., int]:
+    """For a command that only hands its flags to the function of its name in `commands`."""
+
+    @functools.wraps(declaration)
+    def command(shared: Shared, **values: Any) -> int:
+        return shared.run(declaration.__name__, **values)
+
+    return with_shared(command)

@@ -8,7 +8,7 @@ from nodeproof.cli.output import deliver, destination, refuse_clashes, writing_t
 from nodeproof.fleets import reading as runner
 from nodeproof.fleets.text import fleet_line, fleet_summary, host_lists
 from nodeproof.model.files import to_json
-from nodeproof.render.terminal import show
+from nodeproof.render.text import show
 from nodeproof.runner.limits_file import load_limits
 
 

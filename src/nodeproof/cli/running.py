@@ -20,7 +20,7 @@ from nodeproof.model.report import EXIT_CODES, Report
 from nodeproof.model.trouble import Trouble
 from nodeproof.render.inventory import inventory_lines
 from nodeproof.render.summary import one_line
-from nodeproof.render.terminal import show
+from nodeproof.render.text import show
 from nodeproof.reports import summary
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import Stop

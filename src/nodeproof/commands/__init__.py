@@ -3,32 +3,30 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from msgspec import structs
 
 from nodeproof import reports
-from nodeproof.checks import IN_LEVELS, level_stage
 from nodeproof.checks.burn import plan as burn_plan
-from nodeproof.checks.burn.model import BurnPlan
 from nodeproof.checks.comm import plan as comm_plan
-from nodeproof.checks.comm.model import CommPlan
 from nodeproof.checks.compute import plan as compute_plan
-from nodeproof.checks.compute.model import TablePlan
+from nodeproof.checks.health.model import results_of
+from nodeproof.checks.health.sources import kernel_log, smi
 from nodeproof.checks.links import plan as links_plan
-from nodeproof.checks.links.model import LinksPlan
 from nodeproof.checks.memtest import plan as memtest_plan
-from nodeproof.checks.memtest.model import MemtestPlan
 from nodeproof.checks.reduce import plan as reduce_plan
-from nodeproof.checks.reduce.model import ReducePlan
-from nodeproof.commands.saved_health import of_files
+from nodeproof.checks.registry import IN_LEVELS, level_stage
 from nodeproof.devices.selection import Selection, Surveyed, select
 from nodeproof.model.errors import UsageError
-from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.hardware import DeviceInfo, Host
+from nodeproof.model.health import Health
 from nodeproof.model.levels import parse_level
 from nodeproof.model.limits import Limits
 from nodeproof.model.messages import Stage
 from nodeproof.model.quantities import split_list
 from nodeproof.model.report import Report
+from nodeproof.model.version import VERSION
 from nodeproof.runner import burn_in, ranks
 from nodeproof.runner.options import Options
 from nodeproof.runner.session import Chooser, Session
@@ -72,7 +70,8 @@ def _alone(
     return Session(name, [name], options, choose).run(lambda devices: stages(devices, options.seed))
 
 
-def memtest(options: Options, plan: MemtestPlan) -> Report:
+def memtest(options: Options, **flags: Any) -> Report:
+    plan = memtest_plan.parse_plan(**flags)
     return _alone("memtest", options, _gpus_or_host, lambda *on: [memtest_plan.jobs_for(plan, *on)])
 
 
@@ -82,23 +81,29 @@ def selftest(options: Options) -> Report:
     )
 
 
-def links(options: Options, plan: LinksPlan) -> Report:
+def links(options: Options, **flags: Any) -> Report:
+    plan = links_plan.parse_plan(**flags)
     return _alone("links", options, _gpus_and_host, lambda *on: [links_plan.jobs_for(plan, *on)])
 
 
-def compute(options: Options, plan: TablePlan) -> Report:
+def compute(options: Options, **flags: Any) -> Report:
+    plan = compute_plan.parse_plan(**flags)
     return _alone("compute", options, _gpus_and_host, partial(compute_plan.table_stages, plan))
 
 
-def reduce(options: Options, plan: ReducePlan) -> Report:
+def reduce(options: Options, **flags: Any) -> Report:
+    plan = reduce_plan.parse_plan(**flags)
     return _alone("reduce", options, _gpus_and_host, partial(reduce_plan.stages_for, plan))
 
 
-def burn(options: Options, plan: BurnPlan) -> Report:
+def burn(options: Options, **flags: Any) -> Report:
+    plan = burn_plan.parse_plan(**flags)
     return _alone("burn", options, _gpus_or_host, lambda *on: [burn_plan.jobs_for(plan, *on)])
 
 
-def comm(options: Options, plan: CommPlan) -> Report:
+def comm(options: Options, **flags: Any) -> Report:
+    plan = comm_plan.parse_plan(**flags)
+
     def choose(names: Sequence[str], surveyed: Surveyed) -> Selection:
         found = _gpus_or_host(names, surveyed)
         needs_gpus = names or plan.backend == "nccl" or plan.buffer == "device"
@@ -122,7 +127,7 @@ def comm(options: Options, plan: CommPlan) -> Report:
 def health(options: Options, *, smi: str | None, kernel_log: str | None) -> Report:
     if smi is None and kernel_log is None:
         return _alone("health", options, _gpus_and_host, lambda devices, seed: [])
-    return of_files(smi, kernel_log, options)
+    return _health_of_files(smi, kernel_log, options)
 
 
 def report(options: Options, path: str) -> Report:
@@ -131,4 +136,27 @@ def report(options: Options, path: str) -> Report:
     limits = stored.limits if options.limits == Limits() else options.limits
     return reports.judge(
         structs.replace(stored, limits=limits, strict=stored.strict or options.strict)
+    )
+
+
+def _health_of_files(smi_file: str | None, log_file: str | None, options: Options) -> Report:
+    """Nothing of this machine goes into it."""
+    health = Health(
+        gpus=[] if smi_file is None else [smi.read_file(smi_file)],
+        log=None if log_file is None else kernel_log.read_file(log_file),
+    )
+    # A dump that was cut off does not show that GPUs are missing.
+    is_counted = health.gpus and not health.gpus[0].partial
+    return reports.judge(
+        Report(
+            verdict="incomplete",
+            host=Host(name=f"the node of {smi_file or log_file}"),
+            command="health",
+            version=VERSION,
+            strict=options.strict,
+            limits=options.limits,
+            gpu_count=len(health.gpus[0].gpus) if is_counted else None,
+            health=health,
+            results=results_of(health, []),
+        )
     )

@@ -12,9 +12,8 @@ from nodeproof.devices import BACKENDS, nvrtc
 from nodeproof.devices.protocol import Buffer
 from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
-from nodeproof.model.errors import DeviceError, OutOfMemoryError
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.wiring import Mode
+from nodeproof.model.errors import DeviceError, OutOfMemoryError, TooManyPeersError
+from nodeproof.model.hardware import DeviceInfo, Mode
 from nodeproof.system import nvidia
 from nodeproof.system.libraries import address_of
 
@@ -33,6 +32,7 @@ _CURES = {
     "OUT_OF_MEMORY": "Stop the other processes on this GPU (see nvidia-smi).",
     "LAUNCH_TIMEOUT": "A display's watchdog killed a kernel. Stop the desktop and run again.",
 }
+_ERRORS = {"OUT_OF_MEMORY": OutOfMemoryError, "TOO_MANY_PEERS": TooManyPeersError}
 
 _primaries: set[int] = set()
 
@@ -47,8 +47,7 @@ def call(function: str, *arguments: object) -> Any:
         raise DeviceError(f"cu{function} is missing: {error}", cure=_DRIVER_CURE) from None
     if status:
         name = status.name.removeprefix("CUDA_ERROR_")
-        kind = OutOfMemoryError if name == "OUT_OF_MEMORY" else DeviceError
-        raise kind(
+        raise _ERRORS.get(name, DeviceError)(
             f"cu{function} failed: {status.name}",
             cure=_CURES.get(name, ""),
             bad_memory=name == "ECC_UNCORRECTABLE",

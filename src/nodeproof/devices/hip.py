@@ -11,8 +11,7 @@ from nodeproof.devices.hip_library import runtime_path
 from nodeproof.devices.streams import StreamDevice
 from nodeproof.kernels.program import Program
 from nodeproof.model.errors import DeviceError
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.wiring import Mode
+from nodeproof.model.hardware import DeviceInfo, Mode
 from nodeproof.system import amd
 from nodeproof.system.libraries import address_of
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from nodeproof.kernels.program import Program
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.wiring import Mode
+from nodeproof.model.hardware import DeviceInfo, Mode
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,8 @@ from typing import Any, Protocol
 
 from nodeproof.devices.protocol import STRANGERS, Buffer, Device, Kernel, Launch, Reach
 from nodeproof.kernels.program import Program, template
-from nodeproof.model.errors import DeviceError
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.wiring import Mode
+from nodeproof.model.errors import TooManyPeersError
+from nodeproof.model.hardware import DeviceInfo, Mode
 
 _STREAM_NON_BLOCKING = 1
 _EVENT_BLOCKING_SYNC = 1
@@ -182,11 +181,8 @@ class StreamDevice:
             for one, other in ways:
                 try:
                     one.call("CtxEnablePeerAccess", other.handle, 0)
-                except DeviceError as error:
-                    # Without a switch, a GPU has at most eight peers.
-                    if "TOO_MANY_PEERS" in str(error):
-                        return _STAGED
-                    raise
+                except TooManyPeersError:
+                    return _STAGED
                 undo.callback(one.call, "CtxDisablePeerAccess", other.handle)
             undo.pop_all()
         return Reach(ours.peer_copy_modes, kernel=True)

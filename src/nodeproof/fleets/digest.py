@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodeproof.checks import CHECKS
+from nodeproof.checks.registry import CHECKS
 from nodeproof.fleets.excerpt import Excerpt, Result
 from nodeproof.fleets.kinds import OWN_VERDICT
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import Kind
 from nodeproof.model import facts
 from nodeproof.model.hardware import PCI_ADDRESS, pci_slot
 from nodeproof.model.quantities import format_size, plural

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
+from nodeproof.model.gpu_state import GpuSnapshot
 from nodeproof.model.hardware import Host
 from nodeproof.model.report import Finding, Measurement, Status, Verdict
 
@@ -18,22 +19,6 @@ class Device(Struct, kw_only=True):
     pci_address: str | None = None
 
 
-class Gpu(Struct, kw_only=True):
-    address: str = ""
-    uuid: str | None = None
-    model: str | None = None
-    vbios: str | None = None
-    power_limit_w: float | None = None
-    is_mig: bool | None = None
-    is_virtual: bool | None = None
-    compute_processes: int | None = None
-
-
-class Snapshot(Struct, kw_only=True):
-    gpus: list[Gpu] = []
-    driver: str = ""
-
-
 class Port(Struct):
     state: str = ""
 
@@ -43,7 +28,7 @@ class HostState(Struct):
 
 
 class Health(Struct, kw_only=True):
-    gpus: list[Snapshot] = []
+    gpus: list[GpuSnapshot] = []
     host: list[HostState] = []
 
 

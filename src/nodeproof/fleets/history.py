@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from nodeproof.checks import CHECKS
+from nodeproof.checks.registry import CHECKS
 from nodeproof.fleets.digest import LEVELS, Figure, Outcome, Parts, Run, format_count
 from nodeproof.fleets.kinds import NOT_CLEARED
-from nodeproof.judge.kinds import cause_of
 from nodeproof.judge.limits import VIOLATED
+from nodeproof.judge.rules import cause_of
 from nodeproof.judge.runs import UNEQUIPPED
 from nodeproof.model.report import Finding
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from nodeproof.judge import ecc, limits, runs, sensors, speed
-from nodeproof.judge.kinds import KINDS, cause_of
-from nodeproof.judge.rules import Judged, Rule
+from nodeproof.judge.rules import KINDS, Judged, Rule, cause_of
 from nodeproof.model.report import OWN_RESULTS, WORST_FIRST, Finding, Report, Result, Status, worst
 
 Checks = Mapping[str, Judged]

@@ -3,22 +3,20 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, warning
 from nodeproof.model.gpu_state import GpuState
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding, Report, Result, device_of
 from nodeproof.model.telemetry import Reading
 from nodeproof.model.trouble import Trouble
 
-UNCORRECTED = Kind(
+UNCORRECTED = failure(
     "ecc.uncorrected",
-    "fail",
     "ECC met an error that it could not correct.",
     "Drain the node. Reset the GPU or reboot, and test again; replace the part if it recurs.",
 )
-RISING = Kind(
+RISING = warning(
     "ecc.history",
-    "warn",
     "ECC corrected an error, or a row was marked for remapping, during the test.",
     "No data were lost. Replace the part if this keeps rising.",
 )

@@ -5,31 +5,27 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, warning
 from nodeproof.model.limits import Limit, Limits
 from nodeproof.model.report import Finding, Measurement, Report, Result, device_of, format_params
 
-VIOLATED = Kind(
+VIOLATED = failure(
     "limit.violated",
-    "fail",
     "A figure is outside the site's limit.",
     "Compare the node with a sound one, or correct the limit.",
 )
-UNUSED = Kind(
+UNUSED = warning(
     "limit.unused",
-    "warn",
     "A limit matches nothing in a check that ran.",
     "Correct its measurement, device_name or params.",
 )
-FEW_GPUS = Kind(
+FEW_GPUS = failure(
     "gpu.count",
-    "fail",
     "There are fewer GPUs than the site's limit.",
     "Power-cycle the node, and reseat the missing card.",
 )
-FEW_PORTS = Kind(
+FEW_PORTS = failure(
     "ib.count",
-    "fail",
     "There are fewer active ports than the site's limit.",
     "Check the cables and the subnet manager.",
 )

@@ -4,70 +4,54 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import note, untested, warning
 from nodeproof.model.hardware import Unusable
 from nodeproof.model.report import Finding, Result, Skip
 from nodeproof.model.trouble import Trouble
 
 _READ_LOG_AND_RETRY = "Read the kernel log (dmesg) for the cause, and run again."
 
-UNSEEN = Kind(
-    "gpu.unseen",
-    "incomplete",
-    "A GPU is on the PCI bus, but no back end lists it.",
-    _READ_LOG_AND_RETRY,
+UNSEEN = untested(
+    "gpu.unseen", "A GPU is on the PCI bus, but no back end lists it.", _READ_LOG_AND_RETRY
 )
-NOT_OURS = Kind("gpu.unseen", "info", "A GPU is withheld from us, or is only a display adapter.")
-UNAVAILABLE = Kind(
-    "device.unavailable",
-    "incomplete",
-    "A device that was asked for cannot be opened.",
-    _READ_LOG_AND_RETRY,
+NOT_OURS = note("gpu.unseen", "A GPU is withheld from us, or is only a display adapter.")
+UNAVAILABLE = untested(
+    "device.unavailable", "A device that was asked for cannot be opened.", _READ_LOG_AND_RETRY
 )
-SKIPPED = Kind("check.skipped", "info", "A check does not apply here.")
-UNEQUIPPED = Kind("check.skipped", "warn", "A check applies here, but a library is missing.")
-UNFINISHED = Kind(
-    "run.unfinished", "incomplete", "A check did not reach its end.", "Run again, to the end."
-)
-CONTENDED = Kind(
+SKIPPED = note("check.skipped", "A check does not apply here.")
+UNEQUIPPED = warning("check.skipped", "A check applies here, but a library is missing.")
+UNFINISHED = untested("run.unfinished", "A check did not reach its end.", "Run again, to the end.")
+CONTENDED = note(
     "run.contended",
-    "info",
     "A figure was slow while another run of nodeproof had the same device.",
     "Run again when the other run has ended.",
 )
-CROWDED_OUT = Kind(
+CROWDED_OUT = untested(
     "run.contended",
-    "incomplete",
     "Slowness or a want of memory would have failed the node, but another run had the device.",
     CONTENDED.action,
 )
-STORED = Kind(
+STORED = untested(
     "check.stored_status",
-    "incomplete",
     "A result that this release cannot judge did not pass, and does not say why.",
     "Read the report with the release that wrote it.",
 )
-STUCK = Kind(
+STUCK = untested(
     "worker.stuck",
-    "incomplete",
     "A worker outlived SIGKILL.",
     "Reboot the node: the process is stuck in the kernel.",
 )
 TROUBLES = {
-    "error": Kind("device.error", "incomplete", "A driver refused a call.", _READ_LOG_AND_RETRY),
-    "crashed": Kind("worker.crashed", "incomplete", "A worker died.", _READ_LOG_AND_RETRY),
-    "stalled": Kind(
+    "error": untested("device.error", "A driver refused a call.", _READ_LOG_AND_RETRY),
+    "crashed": untested("worker.crashed", "A worker died.", _READ_LOG_AND_RETRY),
+    "stalled": untested(
         "worker.stalled",
-        "incomplete",
         "A worker made no progress for --timeout.",
         "Read the kernel log (dmesg) for a hung device. If it is only slow, raise --timeout.",
     ),
-    "interrupted": Kind(
-        "run.interrupted", "incomplete", "A signal ended the run.", UNFINISHED.action
-    ),
-    "halted": Kind(
+    "interrupted": untested("run.interrupted", "A signal ended the run.", UNFINISHED.action),
+    "halted": untested(
         "run.halted",
-        "incomplete",
         "A mismatch on another device stopped the run.",
         "Run without --stop-on-error to test it in full.",
     ),

@@ -3,28 +3,24 @@
 import statistics
 from collections.abc import Iterator
 
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, warning
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding, Report, Result, device_of
 
-HOT = Kind(
+HOT = warning(
     "burn.hot",
-    "warn",
     "A GPU ran 15 C hotter than the median of its siblings.",
     "Check its fan, heat sink and airflow.",
 )
 _BRAKE_CURE = "Check the fans and the power supplies."
-BRAKED = Kind(
-    "throttle.hardware",
-    "fail",
-    "The hardware's own heat or power brake held the GPU back.",
-    _BRAKE_CURE,
+BRAKED = failure(
+    "throttle.hardware", "The hardware's own heat or power brake held the GPU back.", _BRAKE_CURE
 )
-BRAKED_BRIEFLY = Kind(
-    "throttle.hardware", "warn", "The same, in fewer than three samples running.", _BRAKE_CURE
+BRAKED_BRIEFLY = warning(
+    "throttle.hardware", "The same, in fewer than three samples running.", _BRAKE_CURE
 )
-SLOWED = Kind(
-    "throttle.slowdown", "warn", "The GPU lowered its clock because of heat.", "Check the cooling."
+SLOWED = warning(
+    "throttle.slowdown", "The GPU lowered its clock because of heat.", "Check the cooling."
 )
 
 _HOTTER_C = 15

@@ -3,21 +3,18 @@
 import statistics
 from collections.abc import Iterator
 
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Judged, SiblingRates
+from nodeproof.judge.rules import Judged, SiblingRates, warning
 from nodeproof.model.gpu_state import GpuState
 from nodeproof.model.report import Finding, Measurement, Report, Result, device_of
 
-LOW = Kind(
+LOW = warning(
     "speed.low",
-    "warn",
     "A GPU is far below its own peak or its siblings, also when measured again.",
     "Check its clocks, cooling and slot (nvidia-smi -q), and what else is using it.",
 )
 
-DEGRADED = Kind(
+DEGRADED = warning(
     "pcie.degraded",
-    "warn",
     "Under load, a PCIe link is narrower or slower than both its ends allow.",
     "Reseat the card and its riser, check the slot's BIOS settings, and run nodeproof links again.",
 )
@@ -31,7 +28,7 @@ def idle_gpu(result: Result, report: Report) -> GpuState | None:
     device = device_of(result, report)
     if not (device and device.is_gpu):
         return None
-    state = next(iter(report.health.states_of(device)), GpuState(address=""))
+    state = next(iter(report.health.states_of(device)), GpuState())
     return None if state.is_mig or state.is_virtual or state.compute_processes else state
 
 

@@ -21,6 +21,10 @@ class OutOfMemoryError(DeviceError):
     """The device has no room for an allocation or a launch."""
 
 
+class TooManyPeersError(DeviceError):
+    """Without a switch, a GPU has at most eight peers."""
+
+
 def describe_bug(error: Exception) -> str:
     import traceback
 

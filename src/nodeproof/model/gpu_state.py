@@ -26,7 +26,7 @@ class GpuState(Struct, kw_only=True, omit_defaults=True):
     """None is unknown, never zero."""
 
     # As 0000:19:00.0. Empty where a sandbox hides the bus.
-    address: str
+    address: str = ""
     uuid: str | None = None
     model: str | None = None
     serial: str | None = None

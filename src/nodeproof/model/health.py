@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from nodeproof.model.gpu_state import GpuSnapshot, GpuState
-from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.hardware import DeviceInfo, PcieLink
 from nodeproof.model.kernel_log import KernelLog
-from nodeproof.model.wiring import PcieLink
 
 
 class ErrorCounts(Struct, frozen=True):

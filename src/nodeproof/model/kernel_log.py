@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nodeproof.model.grades import Severity
+from nodeproof.model.limits import Severity
 
 # Past this many distinct events, the mildest are left out.
 MAX_EVENTS = 512

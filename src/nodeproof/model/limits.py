@@ -1,8 +1,10 @@
-"""A site's own limits."""
+"""A site's own limits, and the severities that it can choose from."""
+
+from typing import Literal
 
 from msgspec import Struct
 
-from nodeproof.model.grades import Severity
+Severity = Literal["info", "warn", "fail", "incomplete"]
 
 
 class Limit(Struct, frozen=True, kw_only=True, omit_defaults=True):

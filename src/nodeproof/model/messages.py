@@ -1,10 +1,9 @@
 """What the parent asks of a worker, and what the worker answers."""
 
 from collections.abc import Sequence
-from dataclasses import field
 from typing import Any, Generic, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
 from nodeproof.model import facts

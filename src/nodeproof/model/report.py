@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, get_args
 from msgspec import UNSET, Struct, UnsetType, field
 
 from nodeproof.model import facts
-from nodeproof.model.grades import Severity as Severity
 from nodeproof.model.hardware import DeviceInfo, Host, Unusable
 from nodeproof.model.health import Health
 from nodeproof.model.levels import LevelName
 from nodeproof.model.limits import Limits
+from nodeproof.model.limits import Severity as Severity
 from nodeproof.model.telemetry import Reading, Telemetry
 from nodeproof.model.trouble import Trouble
 

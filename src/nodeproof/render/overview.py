@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from nodeproof.model.hardware import is_host
 from nodeproof.model.quantities import format_range, plural
 from nodeproof.model.report import Report, Result, values_of
-from nodeproof.render.results import worst_status
 from nodeproof.render.text import Line, status_table
-from nodeproof.render.views import Shown, Viewed, readable
+from nodeproof.render.views import Shown, Viewed, readable, worst_status
 
 _FIGURES_SHOWN = 3
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import OWN_RESULTS, Finding, Report, Result, findings_worst_first
 from nodeproof.render.overview import overview
-from nodeproof.render.results import meaning, shown, subject
 from nodeproof.render.text import STATUS_STYLES, Line
-from nodeproof.render.views import Viewed, readable
+from nodeproof.render.views import Viewed, meaning, readable, shown, subject
 
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nodeproof.checks import CHECKS, level_stage
+from nodeproof.checks.registry import CHECKS, level_stage
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
 from nodeproof.model.messages import Stage

@@ -12,12 +12,11 @@ from typing import Any, get_args
 
 import msgspec
 
-from nodeproof.checks import IN_LEVELS, WORK
+from nodeproof.checks.registry import IN_LEVELS, WORK
 from nodeproof.fleets import kinds as _  # noqa: F401  (a limit may regrade these too)
-from nodeproof.judge.kinds import KINDS
+from nodeproof.judge.rules import KINDS
 from nodeproof.model.errors import UsageError
-from nodeproof.model.grades import Severity
-from nodeproof.model.limits import Limit, Limits
+from nodeproof.model.limits import Limit, Limits, Severity
 
 MAX_BYTES = 2**20
 # As "user@node:~$ cat limits.toml", or a bare prompt after the output.

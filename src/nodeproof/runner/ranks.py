@@ -10,17 +10,7 @@ from msgspec.structs import replace
 
 from nodeproof.checks.contract import Loss
 from nodeproof.devices import has_module
-from nodeproof.model.messages import (
-    Ended,
-    Event,
-    FinalVerdict,
-    Job,
-    LocalRank,
-    RankJoined,
-    Task,
-    Update,
-    VerdictRequest,
-)
+from nodeproof.model import messages
 from nodeproof.model.report import Report, Result, Verdict
 from nodeproof.model.text import printable
 from nodeproof.model.trouble import Trouble
@@ -42,30 +32,31 @@ _LEAD_S = 2.0
 _QUICK_WRITE_S = 0.2
 
 
-def _rank_job(job: Job, local_rank: int) -> Job:
+def _rank_job(job: messages.Job, local_rank: int) -> messages.Job:
     return replace(
         job, devices=(job.devices[local_rank % len(job.devices)],) if job.devices else ()
     )
 
 
-def _note_loss(job: Job, rank: int, event: Event, tracker: Tracker) -> None:
-    if isinstance(event, Ended) and event.trouble and not event.trouble.was_told_to_end:
+def _note_loss(job: messages.Job, rank: int, event: messages.Event, tracker: Tracker) -> None:
+    if isinstance(event, messages.Ended) and event.trouble and not event.trouble.was_told_to_end:
         tracker.lose(job, Loss(event.trouble, rank=rank))
 
 
 def _without_mpi(
-    jobs: list[Job], on_event: Callable[[int, Event], object], options: Options
+    jobs: list[messages.Job], on_event: Callable[[int, messages.Event], object], options: Options
 ) -> Trouble | None:
-    def hear(task: Task, event: Event) -> Verdict:
-        assert isinstance(task, Job) and task.local_rank
-        if isinstance(event, Ended) and event.trouble and event.trouble.kind != "stalled":
+    def hear(task: messages.Task, event: messages.Event) -> Verdict:
+        assert isinstance(task, messages.Job) and task.local_rank
+        if isinstance(event, messages.Ended) and event.trouble and event.trouble.kind != "stalled":
             options.stop.cause = options.stop.cause or _HALTED
         on_event(task.local_rank.rank, event)
         return "pass"
 
     socket = f"nodeproof-{secrets.token_hex(16)}"
     placed = [
-        replace(job, local_rank=LocalRank(n, len(jobs), socket)) for n, job in enumerate(jobs)
+        replace(job, local_rank=messages.LocalRank(n, len(jobs), socket))
+        for n, job in enumerate(jobs)
     ]
     troubles = supervise(placed, hear, options.timeout_s, options.stop)
     if options.stop.cause is _HALTED:
@@ -73,10 +64,12 @@ def _without_mpi(
     return next(filter(None, troubles), None)
 
 
-def run_here(job: Job, tracker: Tracker, hear: Observer, options: Options) -> Trouble | None:
+def run_here(
+    job: messages.Job, tracker: Tracker, hear: Observer, options: Options
+) -> Trouble | None:
     """All ranks on this node."""
 
-    def on_event(rank: int, event: Event) -> None:
+    def on_event(rank: int, event: messages.Event) -> None:
         _note_loss(job, rank, event, tracker)
         if rank == 0:
             hear(job, event)
@@ -96,7 +89,7 @@ def run_here(job: Job, tracker: Tracker, hear: Observer, options: Options) -> Tr
 
 
 def run_as_rank(
-    job: Job, options: Options, report_of: Callable[[list[Result], int], Report]
+    job: messages.Job, options: Options, report_of: Callable[[list[Result], int], Report]
 ) -> Report:
     """Rank 0 gets the report. The others get only its verdict, with no results."""
     tracker, rank, seed = Tracker([job]), launchers.rank(), job.seed
@@ -108,20 +101,20 @@ def run_as_rank(
         tracker.end(job, trouble)
         return report_of(tracker.results(), seed)
 
-    def hear(task: Task, event: Event) -> Verdict:
+    def hear(task: messages.Task, event: messages.Event) -> Verdict:
         nonlocal rank, seed, verdict, next_checkpoint
         tracker.hear(task, event)
         _note_loss(job, rank, event, tracker)
         if rank == 0:
             options.observe(job, event)
-        if isinstance(event, RankJoined):
+        if isinstance(event, messages.RankJoined):
             rank, seed = event.rank, event.seed
-        elif isinstance(event, FinalVerdict):
+        elif isinstance(event, messages.FinalVerdict):
             verdict = event.verdict
-        elif isinstance(event, VerdictRequest):
+        elif isinstance(event, messages.VerdictRequest):
             published.append(current())
             options.publish(published[0])
-        elif isinstance(event, Update) and (now := time.monotonic()) >= next_checkpoint:
+        elif isinstance(event, messages.Update) and (now := time.monotonic()) >= next_checkpoint:
             options.checkpoint(current())
             # The report of a large job is slow to write; that may take a tenth of the time.
             spent_s = time.monotonic() - now

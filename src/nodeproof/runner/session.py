@@ -8,8 +8,8 @@ from functools import partial
 
 from msgspec import structs
 
-from nodeproof.checks import OBSERVATIONS, SOURCES
 from nodeproof.checks.contract import Source
+from nodeproof.checks.registry import OBSERVATIONS, SOURCES
 from nodeproof.devices import selection
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.messages import Stage

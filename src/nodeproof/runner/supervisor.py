@@ -14,18 +14,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from nodeproof.checks.registry import module_for
 from nodeproof.devices import environment_for
+from nodeproof.model import messages
 from nodeproof.model.errors import MAKE_ROOM
-from nodeproof.model.messages import (
-    Ended,
-    Event,
-    Job,
-    Progress,
-    Read,
-    Task,
-    VerdictRequest,
-    is_rank,
-)
 from nodeproof.model.quantities import MIB, format_duration, format_size
 from nodeproof.model.trouble import Trouble
 from nodeproof.system import cgroup, launchers
@@ -41,11 +33,11 @@ _KILLED_CURE = (
     "The kernel does this when memory runs out, and dmesg then says so. "
     "If it does, raise the job's memory limit. Run again."
 )
-_decode_event = msgspec.json.Decoder(Event).decode
+_decode_event = msgspec.json.Decoder(messages.Event).decode
 
 
 # What it returns for a `Question` is the answer.
-Listener = Callable[[Task, Event], object]
+Listener = Callable[[messages.Task, messages.Event], object]
 
 
 @dataclass
@@ -64,28 +56,30 @@ def python_environment() -> dict[str, str]:
     }
 
 
-def _environment(task: Task) -> dict[str, str]:
+def _environment(task: messages.Task) -> dict[str, str]:
     # A rank must see its neighbours' GPUs, to reach them directly.
-    own_devices = task.devices if isinstance(task, Job) and not is_rank(task) else ()
+    own_devices = (
+        task.devices if isinstance(task, messages.Job) and not messages.is_rank(task) else ()
+    )
     return {**os.environ, **python_environment(), **environment_for(own_devices)}
 
 
 class _Worker:
-    def __init__(self, task: Task, on_event: Listener) -> None:
+    def __init__(self, task: messages.Task, on_event: Listener) -> None:
         self.task, self._on_event = task, on_event
         self.trouble: Trouble | None = None
         self.ended = False
         self.silent_s = 0.0
-        self._progress = Progress("starting")
+        self._progress = messages.Progress("starting")
         self._unread = self._output = b""
         self.events, events_end = os.pipe()
         self.output, output_end = os.pipe()
-        inherited = launchers.inherited_descriptors() if is_rank(task) else []
+        inherited = launchers.inherited_descriptors() if messages.is_rank(task) else []
         module = ["-P", "-m", "nodeproof.runner.worker"]
         try:
             # In a session of its own, so that Ctrl-C reaches only the parent.
             self.process = subprocess.Popen(
-                [sys.executable, *module, str(events_end), str(os.getpid())],
+                [sys.executable, *module, str(events_end), str(os.getpid()), module_for(task)],
                 stdin=subprocess.PIPE,
                 stdout=output_end,
                 stderr=output_end,
@@ -121,13 +115,13 @@ class _Worker:
             for line in lines:
                 self._handle(_decode_event(line))
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: messages.Event) -> None:
         self.silent_s = 0.0
-        if isinstance(event, Progress):
+        if isinstance(event, messages.Progress):
             self._progress = event
-        if isinstance(event, Ended):
+        if isinstance(event, messages.Ended):
             self.end(event.trouble)
-        elif isinstance(event, VerdictRequest):
+        elif isinstance(event, messages.VerdictRequest):
             self._tell(self._on_event(self.task, event))
         else:
             self._on_event(self.task, event)
@@ -138,12 +132,12 @@ class _Worker:
             if trouble:
                 cure = trouble.cure or ("" if trouble.was_told_to_end else self._progress.cure)
                 self.trouble = replace(trouble, stage=self._progress.stage, cure=cure)
-            if is_rank(self.task) and not trouble:
+            if messages.is_rank(self.task) and not trouble:
                 with suppress(subprocess.TimeoutExpired):
                     self.process.wait(_GRACE_S)
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-            self._on_event(self.task, Ended(self.trouble))
+            self._on_event(self.task, messages.Ended(self.trouble))
 
     def death(self) -> Trouble:
         status = self.process.returncode
@@ -196,7 +190,8 @@ def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
                 if stop.cause:
                     worker.end(stop.cause)
                 elif all(
-                    isinstance(other.task, Read) and other.task.interval_s for other in running
+                    isinstance(other.task, messages.Read) and other.task.interval_s
+                    for other in running
                 ):
                     worker.end(None)
                 elif dead:
@@ -218,7 +213,7 @@ def memory_shortage() -> Trouble | None:
     return Trouble(kind="crashed", detail=detail, cure=MAKE_ROOM)
 
 
-def _start(task: Task, on_event: Listener) -> _Worker | Trouble:
+def _start(task: messages.Task, on_event: Listener) -> _Worker | Trouble:
     try:
         return _Worker(task, on_event)
     except OSError as error:
@@ -226,7 +221,7 @@ def _start(task: Task, on_event: Listener) -> _Worker | Trouble:
 
 
 def supervise(
-    tasks: Sequence[Task], on_event: Listener, timeout_s: float, stop: Stop
+    tasks: Sequence[messages.Task], on_event: Listener, timeout_s: float, stop: Stop
 ) -> list[Trouble | None]:
     """For each task, what kept it from its end, if anything did."""
     outcomes: list[_Worker | Trouble] = []

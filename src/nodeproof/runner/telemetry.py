@@ -1,14 +1,19 @@
-"""Takes snapshots before a run and after it, and keeps them in order."""
+"""Keeps what the sources say: snapshots around a run, and sensors' samples through a stage."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections import Counter
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from itertools import count
+from operator import or_
+from typing import Any, Literal
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from nodeproof.checks.contract import Source
 from nodeproof.model.health import Health
 from nodeproof.model.messages import Event, Read, Snapshot, Task
-from nodeproof.model.telemetry import Reading
+from nodeproof.model.series import BoundedSeries
+from nodeproof.model.telemetry import THROTTLE_BITS, Reading, Sample, Telemetry
 from nodeproof.model.trouble import Trouble
 from nodeproof.runner.options import Observer, Options
 from nodeproof.runner.supervisor import supervise
@@ -46,7 +51,7 @@ class TelemetryLog:
             if source.needs_worker:
                 reads.append(read)
             else:
-                for snapshot in source.read(read):
+                for snapshot in import_module(source.module).snapshots(read):
                     self._add(snapshot)
 
         def on_event(task: Task, event: Event) -> None:
@@ -60,3 +65,40 @@ class TelemetryLog:
             if trouble:
                 self.trouble = replace(trouble, stage=f"reading the health of the {read.source}")
         return troubles[len(reads) :]
+
+
+MOST_POINTS = 512
+# For each column of a `Telemetry`, the worse of two values.
+_WORSE: dict[str, Callable[[Any, Any], Any]] = {
+    "at_s": max,
+    "temperature_c": max,
+    "power_w": max,
+    "clock_mhz": min,
+    "throttles": or_,
+}
+
+
+def _merged(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    return (
+        one | other | {name: _WORSE[name](one[name], other[name]) for name in one if name in other}
+    )
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._series, self._steps = BoundedSeries(MOST_POINTS, _merged), count()
+        self._running: Counter[str] = Counter()
+        self.telemetry = Telemetry()
+
+    def add(self, sample: Sample, at_s: float) -> None:
+        bits = sum(THROTTLE_BITS[reason] for reason in sample.throttles)
+        values = asdict(sample) | {"at_s": round(at_s, 1), "throttles": bits}
+        self._series.add(
+            next(self._steps), {name: values[name] for name in _WORSE if values[name] is not None}
+        )
+        telemetry = self.telemetry
+        for name in _WORSE:
+            setattr(telemetry, name, [point.get(name) for point in self._series.points])
+        telemetry.power_limit_w = sample.power_limit_w or telemetry.power_limit_w
+        self._running = Counter({reason: self._running[reason] + 1 for reason in sample.throttles})
+        telemetry.longest_throttles = dict(self._running | Counter(telemetry.longest_throttles))

@@ -4,12 +4,12 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from nodeproof.checks import WORK
 from nodeproof.checks.contract import Loss
+from nodeproof.checks.registry import WORK
 from nodeproof.model.messages import Attempt, Event, Job, Snapshot, Task, Update
 from nodeproof.model.report import Result
 from nodeproof.model.trouble import Trouble
-from nodeproof.runner.recorder import Recorder
+from nodeproof.runner.telemetry import Recorder
 
 
 class Tracker:

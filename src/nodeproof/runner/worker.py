@@ -1,6 +1,6 @@
 """A worker process: reads one task on stdin, and writes events to its own pipe.
 
-Run as `python -m nodeproof.runner.worker PIPE_FD PARENT_PID`.
+Run as `python -m nodeproof.runner.worker PIPE_FD PARENT_PID MODULE`.
 """
 
 import ctypes
@@ -9,24 +9,14 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import msgspec
 
-from nodeproof import checks, devices
+from nodeproof.model import messages
 from nodeproof.model.errors import MAKE_ROOM, DeviceError, OutOfMemoryError, describe_bug
-from nodeproof.model.messages import (
-    Ended,
-    Event,
-    Found,
-    Progress,
-    Read,
-    Send,
-    Survey,
-    Task,
-    VerdictRequest,
-    is_rank,
-)
 from nodeproof.model.report import Verdict
 from nodeproof.model.trouble import Trouble
 
@@ -44,9 +34,9 @@ class _Pipe:
         self._file = os.fdopen(descriptor, "wb")
         self._stage, self._sent = "", 0.0
 
-    def __call__(self, event: Event, /) -> None:
+    def __call__(self, event: messages.Event, /) -> None:
         now = time.monotonic()
-        if isinstance(event, Progress):
+        if isinstance(event, messages.Progress):
             if event.stage == self._stage and now - self._sent < _PROGRESS_INTERVAL_S:
                 return
             self._stage, self._sent = event.stage, now
@@ -54,7 +44,7 @@ class _Pipe:
         self._file.flush()
 
     def ask(self) -> Verdict:
-        self(VerdictRequest())
+        self(messages.VerdictRequest())
         return msgspec.json.decode(sys.stdin.buffer.readline(), type=Verdict)
 
 
@@ -65,25 +55,25 @@ def tie_to_parent(parent_pid: int) -> None:
         os._exit(1)
 
 
-def _read(task: Read, send: Send) -> None:
+def _read(module: ModuleType, task: messages.Read, send: messages.Send) -> None:
     while True:
-        for snapshot in checks.SOURCES[task.source].read(task):
+        for snapshot in module.snapshots(task):
             send(snapshot)
         if task.interval_s is None:
             return
         due = time.monotonic() + task.interval_s
         while (left_s := due - time.monotonic()) > 0:
             time.sleep(min(left_s, 0.5))
-            send(Progress("watching"))
+            send(messages.Progress("watching"))
 
 
-def _perform(task: Task, send: Send) -> None:
-    if isinstance(task, Survey):
-        send(Found(devices.survey(task.backend)))
-    elif isinstance(task, Read):
-        _read(task, send)
+def _perform(module: ModuleType, task: messages.Task, send: messages.Send) -> None:
+    if isinstance(task, messages.Survey):
+        send(messages.Found(module.survey()))
+    elif isinstance(task, messages.Read):
+        _read(module, task, send)
     else:
-        checks.WORK[task.check].run(task, send)
+        module.run(task, send)
 
 
 def _trouble_from(error: Exception) -> Trouble:
@@ -96,20 +86,21 @@ def _trouble_from(error: Exception) -> Trouble:
 
 
 def main() -> None:
-    pipe, parent_pid = map(int, sys.argv[1:])
+    pipe, parent_pid = map(int, sys.argv[1:3])
     tie_to_parent(parent_pid)
     with suppress(OSError):  # If memory runs out, the kernel should kill us and not a user's job.
         Path("/proc/self/oom_score_adj").write_text("1000")
     send = _Pipe(pipe)
-    send(Progress("starting"))
+    send(messages.Progress("starting"))
     try:
-        task = msgspec.json.decode(sys.stdin.buffer.readline(), type=Task)
-        _perform(task, send)
+        module = import_module(sys.argv[3])  # First, or the plan would have no type.
+        task = msgspec.json.decode(sys.stdin.buffer.readline(), type=messages.Task)
+        _perform(module, task, send)
     except Exception as error:
-        send(Ended(_trouble_from(error)))
+        send(messages.Ended(_trouble_from(error)))
     else:
-        send(Ended())
-        if is_rank(task):
+        send(messages.Ended())
+        if messages.is_rank(task):
             # MPICH takes leave of its launcher in an exit handler.
             ctypes.CDLL(None).exit(0)
     # A driver's exit handlers can hang on a sick card, and the kernel cleans up anyway.

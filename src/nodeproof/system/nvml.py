@@ -8,7 +8,7 @@ from typing import Any
 import pynvml
 
 from nodeproof.model.gpu_state import GpuState
-from nodeproof.model.wiring import PcieLink
+from nodeproof.model.hardware import PcieLink
 
 # Numbers from nvml.h.
 LOST = {15: "GPU is lost", 16: "GPU requires reset"}
@@ -34,7 +34,7 @@ class Card:
 
     def __init__(self, handle: object) -> None:
         self.handle = handle
-        self.state = GpuState(address="")
+        self.state = GpuState()
 
     def _note(self, query: str, code: int) -> None:
         group = _VITAL.get(query)

@@ -7,8 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nodeproof.model.hardware import PCI_ADDRESS, DeviceInfo
-from nodeproof.model.wiring import PathKind, PcieLink
+from nodeproof.model.hardware import PCI_ADDRESS, DeviceInfo, PathKind, PcieLink
 from nodeproof.system import amd, pci
 from nodeproof.system.files import read_int, read_text
 

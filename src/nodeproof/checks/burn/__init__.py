@@ -4,15 +4,7 @@ from nodeproof.checks.burn import html, plan, text
 from nodeproof.checks.burn.model import BurnEvidence, BurnPlan
 from nodeproof.checks.burn.rules import RULES
 from nodeproof.checks.contract import Check, Comparison, Work
-from nodeproof.model.messages import Job, Send
 from nodeproof.render.views import Views
-
-
-def _run(job: Job[BurnPlan], send: Send) -> None:
-    from nodeproof.checks.burn.job import BurnRun
-
-    BurnRun(job, send).run()
-
 
 CHECK = Check(
     name="burn",
@@ -20,7 +12,7 @@ CHECK = Check(
     evidence=BurnEvidence,
     at_level=plan.level_jobs,
     in_burn_in="timed",
-    work=Work(_run),
+    work=Work(f"{__name__}.job"),
     rules=RULES,
     views=Views(table=text.coverage, digest=text.digest, title="Burn", blocks=html.blocks),
     comparison=Comparison(),

@@ -1,19 +1,23 @@
 """One device's burn, in its worker."""
 
-import statistics
 import time
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
 
 from nodeproof.checks.burn import cublas
 from nodeproof.checks.burn.engines import Multiplier, OwnKernel
 from nodeproof.checks.burn.gemm_load import GemmLoad
 from nodeproof.checks.burn.model import BurnEvidence, BurnPlan, Phase, Precision, WrongElement
 from nodeproof.checks.burn.verifier import COPIES, SLOTS, Verifier
-from nodeproof.checks.reporter import Reporter
+from nodeproof.checks.jobs import Reporter
 from nodeproof.devices import open_device
 from nodeproof.devices.streams import Stream
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import Job, Progress, Send
 from nodeproof.model.report import Measurement, Params
+from nodeproof.model.series import BoundedSeries
 
 MOST_POINTS = 256
 _MOST_SPOTS = 16
@@ -25,58 +29,42 @@ _COLD_S, _COLD_SHARE = 3.0, 0.25
 _LEAST_SHARE = 0.3
 
 
-class _Pace:
-    """Rates in a bounded list. When it is full, neighbours are merged."""
+class _Batch(NamedTuple):
+    teraflops: float
+    seconds: float
+    end_s: float
 
+    def then(self, later: "_Batch") -> "_Batch":
+        return _Batch(self.teraflops + later.teraflops, self.seconds + later.seconds, later.end_s)
+
+
+class _Rates:
     def __init__(self, phase: Phase, cold_s: float) -> None:
-        self._phase, self._cold_s = phase, cold_s
-        self._interval_s = self._teraflops = 0.0
-        self.cold: list[float] = []
+        self._phase, self._cold_s, self._cold = phase, cold_s, list[float]()
+        self._series, self._steps = BoundedSeries(MOST_POINTS, _Batch.then), count()
 
-    def add(self, teraflops: float, seconds: float, now_s: float) -> None:
-        phase = self._phase
-        if now_s <= self._cold_s or not self.cold:
-            self.cold.append(round(teraflops / seconds, 6))
-        self._teraflops += teraflops
-        span_s = now_s - (phase.ends_s[-1] if phase.ends_s else 0)
-        if span_s < self._interval_s:
-            return
-        phase.ends_s.append(round(now_s, 4))
-        phase.tflops.append(round(self._teraflops / span_s, 6))
-        self._teraflops = 0.0
-        if len(phase.ends_s) == MOST_POINTS:
-            pairs = zip(phase.tflops[::2], phase.tflops[1::2], strict=True)
-            phase.ends_s, phase.tflops = (
-                phase.ends_s[1::2],
-                [round(statistics.fmean(pair), 6) for pair in pairs],
-            )
-            self._interval_s = now_s / len(phase.ends_s)
+    def add(self, batch: _Batch) -> None:
+        if batch.end_s <= self._cold_s or not self._cold:
+            self._cold.append(round(batch.teraflops / batch.seconds, 6))
+        self._series.add(next(self._steps), batch)
+        self._phase.ends_s = [round(one.end_s, 4) for one in self._series.points]
+        self._phase.tflops = [round(one.teraflops / one.seconds, 6) for one in self._series.points]
 
-    def measurements(self) -> list[Measurement]:
+    def measurements(self) -> Iterator[Measurement]:
         phase = self._phase
         params: Params = {"precision": phase.precision}
-        counted = [
-            Measurement(name="mismatches", value=phase.mismatches, unit="count", params=params)
-        ]
-        if phase.mismatches or phase.proved is False or not phase.tflops:
-            return counted
-        hot = [
-            rate
-            for end_s, rate in zip(phase.ends_s, phase.tflops, strict=True)
-            if end_s > self._cold_s
-        ]
-        return [
-            *counted,
-            Measurement.timed("flops", "TFLOP/s", hot or phase.tflops, params),
-            Measurement.timed("first_flops", "TFLOP/s", self.cold, params, comparable=False),
-        ]
+        yield Measurement(name="mismatches", value=phase.mismatches, unit="count", params=params)
+        if phase.tflops and not phase.mismatches and phase.proved is not False:
+            hot = phase.tflops[bisect_right(phase.ends_s, self._cold_s) :]
+            yield Measurement.timed("flops", "TFLOP/s", hot or phase.tflops, params)
+            yield Measurement.timed("first_flops", "TFLOP/s", self._cold, params, comparable=False)
 
 
 class BurnRun:
     def __init__(self, job: Job[BurnPlan], send: Send) -> None:
         self._reporter = Reporter(job, send)
         self._plan, self._send, self._seed = job.plan, send, job.seed
-        self._evidence, self._paces = BurnEvidence(), list[_Pace]()
+        self._evidence, self._rates = BurnEvidence(), list[_Rates]()
         send(Progress("opening the device"))
         self._device = open_device(job.devices[0])
         self._queue = self._device.queue()
@@ -100,23 +88,23 @@ class BurnRun:
         return [one for one in self._plan.precisions if one in possible] or possible[:1]
 
     def _update(self, *, finished: bool = False) -> None:
-        measurements = (one for pace in self._paces for one in pace.measurements())
+        measurements = (one for rates in self._rates for one in rates.measurements())
         self._reporter.update(self._evidence, measurements, finished=finished)
 
-    def _hold(self, gemm_load: GemmLoad, phase: Phase, seconds: float, later_s: float) -> None:
-        pace = _Pace(phase, min(_COLD_S, _COLD_SHARE * seconds))
-        self._paces.append(pace)
-        began, now_s, group_s = time.monotonic(), 0.0, COPIES * gemm_load.product_s
+    def _hold(self, load: GemmLoad, phase: Phase, seconds: float, later_s: float) -> None:
+        rates = _Rates(phase, min(_COLD_S, _COLD_SHARE * seconds))
+        self._rates.append(rates)
+        began, now_s, group_s = time.monotonic(), 0.0, COPIES * load.product_s
         while now_s < seconds:
             self._send(Progress(phase.precision, seconds - now_s + later_s))
             # Whole turns of the kinds of data, which run at different speeds.
             kinds = len(self._plan.data)
             groups = min(SLOTS, kinds * max(1, round(_BATCH_S / group_s / kinds)))
-            mismatches = gemm_load.run(groups)
+            mismatches = load.run(groups)
             before_s, now_s = now_s, time.monotonic() - began
             group_s = (now_s - before_s) / groups
-            pace.add(groups * COPIES * gemm_load.shape.flops / 1e12, now_s - before_s, now_s)
-            phase.products = gemm_load.products
+            rates.add(_Batch(groups * COPIES * load.shape.flops / 1e12, now_s - before_s, now_s))
+            phase.products = load.products
             phase.mismatches += sum(mismatch.wrong for mismatch in mismatches)
             spots = [
                 WrongElement(product=m.product, row=m.row, column=m.column, at_s=round(now_s, 1))
@@ -136,18 +124,18 @@ class BurnRun:
             if self._library
             else OwnKernel(self._device, self._queue, precision)
         )
-        gemm_load = GemmLoad(
+        load = GemmLoad(
             self._device, self._queue, self._verifier, multiplier, precision, self._seed
         )
-        phase = Phase(precision=precision, engine=multiplier.engine, **gemm_load.shape._asdict())
-        phase.proved = gemm_load.prepare(self._plan.data, beat)
+        phase = Phase(precision=precision, engine=multiplier.engine, **load.shape._asdict())
+        phase.proved = load.prepare(self._plan.data, beat)
         self._evidence.heats.append(phase)
-        self._evidence.output_bytes = gemm_load.output_bytes
+        self._evidence.output_bytes = load.output_bytes
         self._update()
         if self._plan.includes_setup:
             seconds = max(_LEAST_SHARE * seconds, seconds - self._reporter.elapsed_s)
-        self._hold(gemm_load, phase, seconds, later_s)
-        gemm_load.release()
+        self._hold(load, phase, seconds, later_s)
+        load.release()
 
     def run(self) -> None:
         precisions = self._precisions()
@@ -155,3 +143,7 @@ class BurnRun:
         for done, precision in enumerate(precisions, start=1):
             self._burn(precision, each_s, each_s * (len(precisions) - done))
         self._update(finished=True)
+
+
+def run(job: Job[BurnPlan], send: Send) -> None:
+    BurnRun(job, send).run()

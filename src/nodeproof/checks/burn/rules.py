@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 
 from nodeproof.checks.burn.model import BurnResult, Phase
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import Finding, Report
 
-MISMATCH = Kind(
+MISMATCH = failure(
     "burn.mismatch",
-    "fail",
     "Under load, a matrix product came out wrong.",
     "Drain the node. Undo any overclock, and check the cooling; replace the part if it recurs.",
 )
-UNTESTED = Kind("burn.untested", "incomplete", "No product was compared.", "Run again.")
-LIGHTER = Kind("burn.lighter", "info", "cuBLAS, or a precision that was asked for, is not there.")
+UNTESTED = untested("burn.untested", "No product was compared.", "Run again.")
+LIGHTER = note("burn.lighter", "cuBLAS, or a precision that was asked for, is not there.")
 
 
 def _phase(phase: Phase) -> Iterator[Finding]:

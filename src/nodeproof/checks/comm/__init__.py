@@ -1,18 +1,10 @@
 """Do ranks reach each other, and how fast?"""
 
-from nodeproof.checks.comm import html, plan, text, updates
+from nodeproof.checks.comm import html, model, plan, text
 from nodeproof.checks.comm.model import CommEvidence, CommPlan, rank_hosts
 from nodeproof.checks.comm.rules import RULES
 from nodeproof.checks.contract import Check, Comparison, Work
-from nodeproof.model.messages import Job, Send
 from nodeproof.render.views import Views
-
-
-def _run(job: Job[CommPlan], send: Send) -> None:
-    from nodeproof.checks.comm.job import RankRun
-
-    RankRun(job, send).run()
-
 
 CHECK = Check(
     name="comm",
@@ -20,7 +12,7 @@ CHECK = Check(
     evidence=CommEvidence,
     at_level=plan.level_jobs,
     in_burn_in="once",
-    work=Work(_run, updates.merge, updates.lost, updates.conclude),
+    work=Work(f"{__name__}.job", model.merge, model.lost, model.conclude),
     rules=RULES,
     views=Views(
         table=text.coverage,

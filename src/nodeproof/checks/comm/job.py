@@ -12,7 +12,7 @@ from nodeproof.checks.comm.model import CommEvidence, CommPlan, Rank, Space
 from nodeproof.checks.comm.pairs import Tournament
 from nodeproof.checks.comm.size_sweep import WINDOW, SizeSweep
 from nodeproof.checks.comm.traffic import Traffic
-from nodeproof.checks.reporter import Reporter
+from nodeproof.checks.jobs import Reporter
 from nodeproof.devices import host_survey, open_device
 from nodeproof.devices.host import HostDevice
 from nodeproof.devices.protocol import Device
@@ -198,3 +198,7 @@ class RankRun:
     def _finish(self, _: object) -> Verdict:
         self._reporter.update(CommEvidence(), finished=True)
         return self._send.ask()
+
+
+def run(job: Job[CommPlan], send: Send) -> None:
+    RankRun(job, send).run()

@@ -12,7 +12,7 @@ from nodeproof.checks.comm.plan import LARGE_BYTES, rounded
 from nodeproof.checks.comm.size_sweep import Record, Tell, chain_for, place_in, take_corruptions
 from nodeproof.checks.comm.tournament import Round, rematches, tournament
 from nodeproof.checks.comm.traffic import Step, Traffic
-from nodeproof.checks.sampling import Sampler
+from nodeproof.checks.jobs import Sampler
 from nodeproof.model.quantities import MIB
 from nodeproof.model.report import Measurement, Params
 

@@ -6,63 +6,48 @@ from statistics import median
 
 from nodeproof.checks.comm.blame import Culprit, culprits
 from nodeproof.checks.comm.model import CommEvidence, CommPlan, CommResult, Corruption, PairResult
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, each_result
+from nodeproof.judge.rules import Rules, each_result, failure, note, untested, warning
 from nodeproof.judge.runs import stuck
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import format_numbers, format_rate, format_size, plural
 from nodeproof.model.report import Finding, Report
 from nodeproof.model.wrong_data import what_arrived
 
-MISMATCH = Kind(
+MISMATCH = failure(
     "comm.mismatch",
-    "fail",
     "A message arrived with wrong data.",
     "Drain the hosts named. If they pass nodeproof check, suspect their network adapters.",
 )
-SLOW = Kind(
+SLOW = warning(
     "comm.slow",
-    "warn",
     "A host, a rank or a link is far slower than the rest, even when it runs alone.",
     "Check its cable, port and link rate, and what else runs there.",
     cause="slowness",
 )
-LOST = Kind(
+LOST = untested(
     "comm.lost",
-    "incomplete",
     "A rank died, hung or could not start.",
     "Read that host's kernel log, and run again.",
     cause="lost worker",
 )
-NOTHING = Kind(
+NOTHING = untested(
     "comm.nothing",
-    "incomplete",
     "A size that was asked for, or every size, could not be measured.",
     "Give another --size, or free some memory.",
 )
-LEFT_OUT = Kind(
-    "comm.left_out", "info", "Some sizes did not fit the memory, or would take too long."
+LEFT_OUT = note("comm.left_out", "Some sizes did not fit the memory, or would take too long.")
+HOST_ONLY = note(
+    "comm.host_only", "MPI cannot take these GPUs' buffers.", "For those, give --backend nccl."
 )
-HOST_ONLY = Kind(
-    "comm.host_only",
-    "info",
-    "MPI cannot take these GPUs' buffers.",
-    "For those, give --backend nccl.",
-)
-CROWDED = Kind("comm.crowded", "info", "There are more ranks than cores, so times mean little.")
-BOUND = Kind(
+CROWDED = note("comm.crowded", "There are more ranks than cores, so times mean little.")
+BOUND = note(
     "comm.bound",
-    "info",
     "NCCL ranks have one core each, which slows them.",
     "Give the launcher --bind-to none.",
 )
-SAMPLED = Kind(
-    "comm.sampled", "info", "Only some pairs were run, or there was none to compare with."
-)
+SAMPLED = note("comm.sampled", "Only some pairs were run, or there was none to compare with.")
 
-UNEVEN = Kind(
-    "comm.uneven", "info", "Slow pairs that a host's wiring or a busy network can explain."
-)
+UNEVEN = note("comm.uneven", "Slow pairs that a host's wiring or a busy network can explain.")
 
 _MOST_FINDINGS = 100
 

@@ -7,30 +7,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from nodeproof.checks.comm import loops
+from nodeproof.checks.comm import loops, model
 from nodeproof.checks.comm.control import ControlChannel
-from nodeproof.checks.comm.model import (
-    COLLECTIVES,
-    Api,
-    CommEvidence,
-    CommPlan,
-    Corruption,
-    Operation,
-    Series,
-)
 from nodeproof.checks.comm.plan import LARGE_BYTES, rounded
 from nodeproof.checks.comm.tournament import Round, halves
 from nodeproof.checks.comm.traffic import Step, Traffic
-from nodeproof.checks.sampling import Sampler
+from nodeproof.checks.jobs import Sampler
 from nodeproof.model.quantities import MIB, format_size
 from nodeproof.model.report import Measurement, Params
 
 WINDOW = 64
-_OPERATIONS: dict[str, tuple[Operation, ...]] = {
+_OPERATIONS: dict[str, tuple[model.Operation, ...]] = {
     "latency": ("ping-pong",),
     "bandwidth": ("unidirectional", "bidirectional"),
-    "collectives": COLLECTIVES,
-    "check": ("ping-pong", "bidirectional", *COLLECTIVES),
+    "collectives": model.COLLECTIVES,
+    "check": ("ping-pong", "bidirectional", *model.COLLECTIVES),
 }
 # Reading the clock must not count. The margin is for a first estimate that was too high.
 _LEAST_SAMPLE_S = 1.5 * 10e-6
@@ -44,7 +35,7 @@ _LONGEST_SAMPLE_S = 8.0
 _SMALL_CALL_BYTES = MIB
 
 Tell = Callable[[str], None]
-Record = Callable[[CommEvidence, list[Measurement]], None]
+Record = Callable[[model.CommEvidence, list[Measurement]], None]
 
 
 def place_in(pairs: Round, rank: int) -> tuple[int, bool] | None:
@@ -52,7 +43,7 @@ def place_in(pairs: Round, rank: int) -> tuple[int, bool] | None:
     return next(((b, True) if a == rank else (a, False) for a, b in pairs if rank in (a, b)), None)
 
 
-def chain_for(operation: Operation, seconds: float) -> int:
+def chain_for(operation: model.Operation, seconds: float) -> int:
     return math.ceil(_LEAST_SAMPLE_S / seconds / (2 if operation == "ping-pong" else 1))
 
 
@@ -65,7 +56,7 @@ def samples_per_call(step: Step, traffic: Traffic) -> int:
     return max(1, min(loops.MOST_SAMPLES, room // step.bytes_per_sample))
 
 
-def take_corruptions(traffic: Traffic) -> list[Corruption]:
+def take_corruptions(traffic: Traffic) -> list[model.Corruption]:
     """The first from each sender."""
     found, traffic.corruptions = traffic.corruptions, []
     return list({one.sender: one for one in reversed(found)}.values())
@@ -78,13 +69,13 @@ class _Pace(NamedTuple):
 
 
 def _measurements(
-    step: Step, series: Sequence[Series], params: Params, ranks: int
+    step: Step, series: Sequence[model.Series], params: Params, ranks: int
 ) -> list[Measurement]:
     # A pair's clock is its lead's, but in a ping-pong both ends count.
     timed = [
         s for s in series if step.operation == "ping-pong" or s.peer is None or s.rank < s.peer
     ]
-    across = max if step.operation in COLLECTIVES else statistics.median
+    across = max if step.operation in model.COLLECTIVES else statistics.median
     times_us = [across(sample) for sample in zip(*(one.samples_us for one in timed), strict=False)]
 
     def rate(name: str, moved_bytes: float) -> Measurement:
@@ -95,7 +86,7 @@ def _measurements(
     latency = Measurement.timed("latency", "us", times_us, params)
     if step.operation == "ping-pong":
         return [latency]
-    if step.operation not in COLLECTIVES:
+    if step.operation not in model.COLLECTIVES:
         return [
             rate("bandwidth", step.size * step.chain * (1 + (step.operation == "bidirectional")))
         ]
@@ -105,11 +96,16 @@ def _measurements(
 
 class SizeSweep:
     def __init__(
-        self, plan: CommPlan, control: ControlChannel, traffic: Traffic, tell: Tell, record: Record
+        self,
+        plan: model.CommPlan,
+        control: ControlChannel,
+        traffic: Traffic,
+        tell: Tell,
+        record: Record,
     ) -> None:
         self._plan, self._control, self._traffic = plan, control, traffic
         self._tell, self._record = tell, record
-        self._apis: tuple[Api, ...] = (
+        self._apis: tuple[model.Api, ...] = (
             ("direct", "wrapper", "python") if plan.test == "latency" else ("wrapper",)
         )
         self._calls = 0
@@ -131,13 +127,13 @@ class SizeSweep:
             pace = _Pace(min(seconds, default=0), (time.monotonic() - started) / samples)
         return self._control.settle(pace, lambda paces: _Pace(*map(max, zip(*paces, strict=True))))
 
-    def _sample(self, step: Step, pace: _Pace, plays: bool) -> list[Series]:
+    def _sample(self, step: Step, pace: _Pace, plays: bool) -> list[model.Series]:
         most, step_s = _EFFORT.get(self._plan.test, _USUAL_EFFORT)
         sampler = Sampler(_FEWEST_SAMPLES, most, step_s)
         wanted = self._plan.samples or sampler.count(pace.wall_s * len(self._apis))
         # The APIs take turns, so that a change in the machine's mood touches all alike.
         at_once = min(samples_per_call(step, self._traffic), -(-wanted // 5))
-        seconds: dict[Api, list[float]] = {api: [] for api in self._apis}
+        seconds: dict[model.Api, list[float]] = {api: [] for api in self._apis}
         meet_every = max(1, int(1 / (pace.wall_s * at_once * len(self._apis))))
         for turn, done in enumerate(range(0, wanted, at_once), start=1):
             for api in self._apis:
@@ -152,13 +148,13 @@ class SizeSweep:
             "buffer": self._traffic.space,
         }
         labels |= {"rank": self._control.rank, "peer": step.peer, "chain": step.chain}
-        return [Series.of(own, api=api, **labels) for api, own in seconds.items() if own]
+        return [model.Series.of(own, api=api, **labels) for api, own in seconds.items() if own]
 
     def _conclude(
-        self, step: Step, reports: Sequence[tuple[list[Series], list[Corruption]]]
+        self, step: Step, reports: Sequence[tuple[list[model.Series], list[model.Corruption]]]
     ) -> None:
         if corruptions := [one for _, found in reports for one in found]:
-            self._record(CommEvidence(corruptions=corruptions), [])
+            self._record(model.CommEvidence(corruptions=corruptions), [])
             return
         series = [one for own, _ in reports for one in own]
         measurements = []
@@ -167,12 +163,12 @@ class SizeSweep:
             params |= {"backend": self._plan.backend, "buffer": self._traffic.space}
             own = [one for one in series if one.api == api]
             measurements += _measurements(step, own, params, self._control.size)
-        self._record(CommEvidence(series=series), measurements)
+        self._record(model.CommEvidence(series=series), measurements)
 
     def _measure_size(self, step: Step) -> float:
         """One size. Gives the seconds of a sample."""
         series, pace = [], None
-        for pairs in [[]] if step.operation in COLLECTIVES else halves(self._control.size):
+        for pairs in [[]] if step.operation in model.COLLECTIVES else halves(self._control.size):
             place = place_in(pairs, self._control.rank)
             plays = place is not None or not pairs
             step = replace(step, peer=place[0], leads=place[1]) if place else step
@@ -188,9 +184,9 @@ class SizeSweep:
         self._control.settle(report, lambda reports: self._conclude(step, reports))
         return pace.wall_s if pace else 0
 
-    def _step(self, operation: Operation, size: int) -> Step | None:
+    def _step(self, operation: model.Operation, size: int) -> Step | None:
         """None below one element a rank."""
-        if operation in COLLECTIVES:
+        if operation in model.COLLECTIVES:
             block = rounded(size // self._control.size // 4 * 4)
             size = (
                 rounded(block * self._control.size)
@@ -215,4 +211,4 @@ class SizeSweep:
                     continue
                 sample_s = self._measure_size(step)
                 seconds_per_byte = sample_s / step.bytes_per_sample if size >= LARGE_BYTES else 0
-        self._record(CommEvidence(left_out_sizes=sorted(left_out)), [])
+        self._record(model.CommEvidence(left_out_sizes=sorted(left_out)), [])

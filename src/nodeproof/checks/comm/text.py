@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from nodeproof.checks.comm.model import COLLECTIVES, CommEvidence, CommResult
 from nodeproof.model.quantities import format_rate, format_size, plural
 from nodeproof.model.report import Report, values_of
-from nodeproof.render.text import Line, status_table, table
+from nodeproof.render.text import Line, table
 
 # By measurement, operation and API.
 Figures = dict[tuple[str, str, str], float]
@@ -100,17 +100,6 @@ def _pairs(evidence: CommEvidence, buffer: str) -> Iterator[Line]:
     return _titled(rows)
 
 
-def _in_brief(
-    result: CommResult, evidence: CommEvidence, by_size: dict[int, Figures]
-) -> Iterator[Line]:
-    small, large = (by_size[pick(by_size)] for pick in (min, max))
-    cells = (_cell(small, "latency", "ping-pong"), _cell(large, "bus_bandwidth", "all-reduce"))
-    row = (evidence.library, result.status, str(len(evidence.ranks)), *cells)
-    return status_table(
-        ("Comm", "status", "ranks", "latency us", "all-reduce bus GB/s"), [row], (2, 3, 4)
-    )
-
-
 def coverage(results: Sequence[CommResult], report: Report) -> Iterator[Line]:
     (result,) = results
     plan, evidence = result.plan, result.evidence
@@ -123,9 +112,6 @@ def coverage(results: Sequence[CommResult], report: Report) -> Iterator[Line]:
         figures[entry.name, str(params["operation"]), str(params["api"])] = entry.value
     hosts = plural(len({rank.host for rank in evidence.ranks}), "host")
     for number, (buffer, by_size) in enumerate(by_buffer.items()):
-        if plan.test == "check":
-            yield from _in_brief(result, evidence, by_size)
-            continue
         if number:
             yield Line()
         yield Line(

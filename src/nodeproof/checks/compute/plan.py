@@ -5,9 +5,9 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from nodeproof.checks.compute import simd
 from nodeproof.checks.compute.model import PRECISIONS, AgreementPlan, Case, TablePlan
 from nodeproof.checks.compute.processes import HOST_COPIES, PROCESSES
+from nodeproof.checks.compute.simd import NAMES, levels
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
@@ -56,7 +56,7 @@ def _threads(value: object) -> int | None:
 def parse_plan(
     *,
     process: object,
-    levels: object,
+    simd: object,
     precision: object,
     threads: object,
     events: object,
@@ -64,7 +64,7 @@ def parse_plan(
 ) -> TablePlan:
     return TablePlan(
         processes=_choices(process, "--process", list(PROCESSES)),
-        levels=_choices(levels, "--simd", simd.NAMES, simd.levels()),
+        levels=_choices(simd, "--simd", NAMES, levels()),
         precisions=_choices(precision, "--precision", PRECISIONS),
         threads=_threads(threads),
         events=None if events is None else parse_count(events, "--events", 1, MAX_EVENTS),
@@ -75,7 +75,7 @@ def parse_plan(
 def parse_case(process: object, level: object, precision: object) -> Case:
     return Case(
         process=parse_choice(process, "process", list(PROCESSES)),
-        simd=None if level is None else parse_choice(level, "simd", simd.NAMES),
+        simd=None if level is None else parse_choice(level, "simd", NAMES),
         precision=parse_choice(precision, "precision", PRECISIONS),
     )
 

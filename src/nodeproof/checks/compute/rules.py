@@ -5,61 +5,52 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nodeproof.checks.compute.model import Cell, ComputeEvidence, ComputeResult, Gap, Run
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, each_result
+from nodeproof.judge.rules import Rules, each_result, failure, note, untested
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import format_numbers, plural
 from nodeproof.model.report import Finding, Report, device_of, results_with
 
 _REPLACE = "Drain the node, and run again with this --seed. If the same part is named, replace it."
 
-UNSTEADY = Kind(
-    "compute.unsteady", "fail", "A core or GPU gave different bits for the same event.", _REPLACE
+UNSTEADY = failure(
+    "compute.unsteady", "A core or GPU gave different bits for the same event.", _REPLACE
 )
-WRONG = Kind(
+WRONG = failure(
     "compute.wrong",
-    "fail",
     "A core's or GPU's results miss the reference by more than rounding can.",
     "Drain the node. If only some parts of one model are named, replace them; "
     "if all are, suspect the driver or the compiler.",
 )
-OUTVOTED = Kind(
+OUTVOTED = failure(
     "compute.outvoted",
-    "fail",
     "A core or GPU gave other bits than most of its siblings of the same model.",
     _REPLACE,
 )
-UNDECIDED = Kind(
+UNDECIDED = failure(
     "compute.undecided",
-    "fail",
     "Siblings gave different bits, and neither a majority nor the reference tells which is wrong.",
     "Drain the node. Run with this --seed on a healthy node of the same kind, "
     "and compare the digests in the reports.",
 )
 GAPS = {
-    "unsupported": Kind(
-        "compute.skipped", "info", "The hardware lacks a vector width or a precision."
-    ),
-    "time": Kind(
+    "unsupported": note("compute.skipped", "The hardware lacks a vector width or a precision."),
+    "time": note(
         "compute.left_out",
-        "info",
         "The level had no time for some kernels.",
         "For these, run: nodeproof check --level burn-in",
     ),
-    "refused": Kind(
+    "refused": untested(
         "compute.refused",
-        "incomplete",
         "A device or its compiler refused a kernel.",
         "Try another driver or back end.",
     ),
-    "reference": Kind(
+    "reference": untested(
         "compute.no_reference",
-        "incomplete",
         "The host's numpy missed the stored golden values, so nothing could be verified.",
         "Reinstall numpy and nodeproof. If other nodes pass with the same files, suspect this CPU.",
     ),
 }
-WITHDRAWN = Kind("compute.withdrawn", "info", "Cores were taken from us during the run.")
+WITHDRAWN = note("compute.withdrawn", "Cores were taken from us during the run.")
 
 
 class _Replica(NamedTuple):

@@ -11,7 +11,7 @@ from nodeproof.checks.compute import simd
 from nodeproof.checks.compute.evaluator import Evaluator
 from nodeproof.checks.compute.model import Case, Cell, ComputeEvidence, Gap, Run
 from nodeproof.checks.compute.verify import Known, digest, known_events
-from nodeproof.checks.reporter import Reporter
+from nodeproof.checks.jobs import Reporter
 from nodeproof.devices import open_device
 from nodeproof.devices.host import HostDevice
 from nodeproof.devices.protocol import Device

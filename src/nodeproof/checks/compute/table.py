@@ -9,7 +9,7 @@ from nodeproof.checks.compute.launches import busy_batch, timed
 from nodeproof.checks.compute.model import Case, TablePlan
 from nodeproof.checks.compute.run import ComputeRun, Outcome
 from nodeproof.checks.compute.verify import Known, Tally
-from nodeproof.checks.sampling import Sampler
+from nodeproof.checks.jobs import Sampler
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.messages import Job, Progress, Send
 

@@ -1,9 +1,8 @@
 """What the drivers and the kernel say. Sources give snapshots, and rules read a series of them."""
 
 from nodeproof.checks.contract import Check, Comparison, Observation
-from nodeproof.checks.health import html, text
-from nodeproof.checks.health.model import HealthEvidence
-from nodeproof.checks.health.results import results_of
+from nodeproof.checks.health import text
+from nodeproof.checks.health.model import HealthEvidence, results_of
 from nodeproof.checks.health.rules import RULES
 from nodeproof.checks.health.sources import SOURCES
 from nodeproof.render.views import Views
@@ -20,7 +19,7 @@ CHECK: Check[None, HealthEvidence] = Check(
         table=text.coverage,
         digest=lambda results, report: [f"read {text.what_was_read(report.health)}"],
         title="Kernel log",
-        blocks=html.blocks,
+        blocks=text.blocks,
         is_about_the_node=True,
     ),
     comparison=Comparison(),

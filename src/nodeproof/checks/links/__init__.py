@@ -1,19 +1,11 @@
 """Do the links move data intact, and at their rate?"""
 
 from nodeproof.checks.contract import Check, Comparison, Work
-from nodeproof.checks.links import html, plan, text, updates
+from nodeproof.checks.links import html, model, plan, text
 from nodeproof.checks.links.model import LinksEvidence, LinksPlan
 from nodeproof.checks.links.rules import RULES
-from nodeproof.model.messages import Job, Send
 from nodeproof.model.quantities import format_size
 from nodeproof.render.views import Views
-
-
-def _run(job: Job[LinksPlan], send: Send) -> None:
-    from nodeproof.checks.links.job import LinksRun
-
-    LinksRun(job, send).run()
-
 
 CHECK = Check(
     name="links",
@@ -21,7 +13,7 @@ CHECK = Check(
     evidence=LinksEvidence,
     at_level=plan.level_jobs,
     in_burn_in="each cycle",
-    work=Work(_run, updates.merge, updates.lost),
+    work=Work(f"{__name__}.job", model.merge, model.lost),
     rules=RULES,
     views=Views(table=text.coverage, digest=text.digest, title="Links", blocks=html.blocks),
     comparison=Comparison(

@@ -5,13 +5,13 @@ from itertools import count
 from statistics import fmean
 from typing import NamedTuple
 
+from nodeproof.checks.jobs import Sampler
 from nodeproof.checks.links.batch import MOST_COPIES, Fault, queue_numbers, room_bytes, run_batch
 from nodeproof.checks.links.fabric import Fabric
 from nodeproof.checks.links.model import Flow, LinksPlan, Transfer
 from nodeproof.checks.links.plan import COPIES, QUICK_COPIES, SIZE_BYTES
 from nodeproof.checks.links.rates import rates_of
 from nodeproof.checks.links.scenarios import Scenario
-from nodeproof.checks.sampling import Sampler
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.hardware import is_host
 from nodeproof.model.quantities import MIB, format_size, whole_words

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from nodeproof.checks.jobs import Reporter, Sampler
 from nodeproof.checks.links.bandwidth import BandwidthMeter, WrongDataError
 from nodeproof.checks.links.batch import Fault, room_bytes, run_batch
 from nodeproof.checks.links.fabric import Fabric
@@ -13,14 +14,11 @@ from nodeproof.checks.links.latency import latency_us
 from nodeproof.checks.links.model import Damage, LinksEvidence, LinksPlan, keeper
 from nodeproof.checks.links.paths import Paths
 from nodeproof.checks.links.scenarios import HOST, Scenario, every_scenario, host_copies
-from nodeproof.checks.reporter import Reporter
-from nodeproof.checks.sampling import Sampler
-from nodeproof.model.hardware import is_host
+from nodeproof.model.hardware import PcieLink, is_host
 from nodeproof.model.messages import Attempt, Job, Progress, Send
 from nodeproof.model.quantities import KIB, MIB, whole_words
 from nodeproof.model.report import Measurement, Params
 from nodeproof.model.seeds import key_for
-from nodeproof.model.wiring import PcieLink
 from nodeproof.system import topology
 
 _SAMPLE_S = 0.025
@@ -170,3 +168,7 @@ class LinksRun:
         for name in self._job.subject_names:
             self._reporter.update(LinksEvidence(), subject=name, finished=True)
         # The worker's exit frees the memory, sooner than the drivers would.
+
+
+def run(job: Job[LinksPlan], send: Send) -> None:
+    LinksRun(job, send).run()

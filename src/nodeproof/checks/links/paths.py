@@ -6,17 +6,13 @@ from nodeproof.checks.links.fabric import Fabric
 from nodeproof.checks.links.model import Path
 from nodeproof.checks.links.scenarios import HOST
 from nodeproof.devices.protocol import STRANGERS, Reach
-from nodeproof.model.hardware import is_host
-from nodeproof.model.wiring import PathKind, PcieLink
+from nodeproof.model.hardware import PathKind, PcieLink, is_host
 from nodeproof.system import topology
 
 
 def _skipped(reach: Reach) -> tuple[str, ...]:
-    engines = [
-        name
-        for name, works in (("copy", "push" in reach.copy_modes), ("kernel", reach.kernel))
-        if not works
-    ]
+    works = {"copy": "push" in reach.copy_modes, "kernel": reach.kernel}
+    engines = [engine for engine in works if not works[engine]]
     return tuple(f"{engine} {mode}" for engine in engines for mode in ("push", "pull"))
 
 

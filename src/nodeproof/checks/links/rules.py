@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from nodeproof.checks.links.model import Damage, LinksEvidence, LinksResult, Path
 from nodeproof.judge.ecc import lost_data
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested
 from nodeproof.judge.runs import stuck
 from nodeproof.judge.speed import DEGRADED, LOW, idle_gpu, steady_rates
 from nodeproof.model.hardware import is_host
@@ -15,38 +14,33 @@ from nodeproof.model.quantities import GIB, format_rate
 from nodeproof.model.report import Finding, Measurement, Report
 from nodeproof.model.wrong_data import what_arrived
 
-MISMATCH = Kind(
+MISMATCH = failure(
     "links.mismatch",
-    "fail",
     "A copy delivered wrong data, or none.",
     "Drain the node. If nodeproof memtest passes both ends, reseat the cards and risers.",
 )
-BAD_SOURCE = Kind(
+BAD_SOURCE = failure(
     "links.bad_source",
-    "fail",
     "The data to be copied were wrong at their source, so the link may be sound.",
     "Drain the node, and run: nodeproof memtest",
 )
-LOST = Kind(
+LOST = untested(
     "links.lost",
-    "incomplete",
     "A copy hung, crashed its worker or was refused. The other paths still ran.",
     "Read the kernel log (dmesg). Between two GPUs, suspect the IOMMU or ACS.",
     cause="lost worker",
 )
-STAGED = Kind(
+STAGED = note(
     "links.staged",
-    "info",
     "Two GPUs have no peer access, as is usual on consumer cards, under MIG and through OpenCL.",
 )
-FAR_MEMORY = Kind(
+FAR_MEMORY = note(
     "links.far_memory",
-    "info",
     "Pinned memory is not on the GPU's NUMA node, so the host link may read low.",
     "Allow the job that node's cores and memory.",
 )
-SERIAL = Kind(
-    "links.serial", "info", "Flows did not overlap, so their rate is all bytes over the whole time."
+SERIAL = note(
+    "links.serial", "Flows did not overlap, so their rate is all bytes over the whole time."
 )
 
 _LEAST_OF_PCIE_PEAK = 0.50

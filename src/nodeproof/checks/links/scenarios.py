@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nodeproof.checks.links.model import Engine, Pattern
 from nodeproof.devices.protocol import STRANGERS, Reach
-from nodeproof.model.wiring import Mode
+from nodeproof.model.hardware import Mode
 
 HOST = "host"
 # By ordered pair of ends; (gpu, HOST) is a GPU's link to the host. A barred pair is missing.
@@ -130,12 +130,12 @@ def _fans(gpus: Sequence[str], reaches: Reaches) -> Iterator[Scenario]:
     # Only queues of one runtime can share a gate and a clock.
     left = [gpu for gpu in gpus if direct(gpu, HOST)]
     while left:
-        like_nodes = [
+        family = [
             left[0],
             *(g for g in left if reaches.get((left[0], g), STRANGERS) != STRANGERS),
         ]
-        yield from _fan("many-to-one", [Route(gpu, HOST, gpu) for gpu in like_nodes], reaches)
-        left = [gpu for gpu in left if gpu not in like_nodes]
+        yield from _fan("many-to-one", [Route(gpu, HOST, gpu) for gpu in family], reaches)
+        left = [gpu for gpu in left if gpu not in family]
 
 
 def _local(end: str, engine: Engine) -> Scenario:

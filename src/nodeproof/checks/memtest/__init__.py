@@ -6,15 +6,8 @@ from nodeproof.checks.contract import Check, Comparison, Work
 from nodeproof.checks.memtest import html, plan, text
 from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan
 from nodeproof.checks.memtest.rules import RULES
-from nodeproof.model.messages import Job, Send
 from nodeproof.model.quantities import format_size
 from nodeproof.render.views import Views
-
-
-def _run(job: Job[MemtestPlan], send: Send) -> None:
-    from nodeproof.checks.memtest.job import MemoryRun
-
-    MemoryRun(job, send).run()
 
 
 def _settings(chosen: MemtestPlan) -> Iterator[str]:
@@ -28,7 +21,7 @@ CHECK = Check(
     evidence=MemtestEvidence,
     at_level=plan.level_jobs,
     in_burn_in="timed",
-    work=Work(_run),
+    work=Work(f"{__name__}.job"),
     rules=RULES,
     views=Views(
         table=text.coverage,

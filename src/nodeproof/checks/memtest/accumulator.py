@@ -7,6 +7,7 @@ from nodeproof.checks.memtest.catalogue import TESTS
 from nodeproof.checks.memtest.log import Outcome, Record
 from nodeproof.checks.memtest.model import MAX_RECORDS, Area, MemtestEvidence, Mismatch, TestRecord
 from nodeproof.model.report import Measurement, Params
+from nodeproof.model.series import BoundedSeries
 
 _MAX_AREAS = 64
 _MAX_SAMPLES = 64
@@ -29,31 +30,16 @@ def mismatch_of(
     )
 
 
-class _Timings:
-    """One test's traffic, a sample a pass. A long run merges neighbouring samples."""
-
-    def __init__(self) -> None:
-        self._passes_per_sample = 1
-        self.samples: dict[int, tuple[int, float]] = {}
-
-    def add(self, pass_index: int, bytes_moved: int, seconds: float) -> None:
-        if pass_index // self._passes_per_sample >= _MAX_SAMPLES:
-            old, self.samples = self.samples, {}
-            self._passes_per_sample *= 2
-            for number, sample in old.items():
-                self._add(number // 2, *sample)
-        self._add(pass_index // self._passes_per_sample, bytes_moved, seconds)
-
-    def _add(self, number: int, bytes_moved: int, seconds: float) -> None:
-        old_bytes, old_seconds = self.samples.get(number, (0, 0.0))
-        self.samples[number] = (old_bytes + bytes_moved, old_seconds + seconds)
+def _timings() -> BoundedSeries[tuple[int, float]]:
+    """One test's bytes and seconds, a sample a pass."""
+    return BoundedSeries(_MAX_SAMPLES, lambda one, other: (one[0] + other[0], one[1] + other[1]))
 
 
 class Accumulator:
     def __init__(self, evidence: MemtestEvidence) -> None:
         self.evidence = evidence
         self._tests: dict[int, TestRecord] = {}
-        self._timings: defaultdict[int, _Timings] = defaultdict(_Timings)
+        self._timings: dict[int, BoundedSeries[tuple[int, float]]] = defaultdict(_timings)
         self._areas: dict[int, Area] = {}
 
     def record_of(self, test: int) -> TestRecord:
@@ -75,7 +61,7 @@ class Accumulator:
         evidence.planted += len(planted)
         record.words_due += outcome.words_due
         record.words_verified += outcome.words_verified
-        self._timings[test].add(pass_number - 1, outcome.bytes_moved, outcome.seconds)
+        self._timings[test].add(pass_number - 1, (outcome.bytes_moved, outcome.seconds))
         if not outcome.mismatches:
             return []
         record.mismatches += outcome.mismatches
@@ -105,7 +91,7 @@ class Accumulator:
             measurements += [
                 Measurement(name="mismatches", value=count, unit="count", params=params)
             ]
-            samples = self._timings[record.test].samples.values()
+            samples = self._timings[record.test].points
             if rates := [round(moved / seconds / 1e9, 6) for moved, seconds in samples if seconds]:
                 is_dense = TESTS[record.test].dense
                 measurements += [Measurement.timed("bandwidth", "GB/s", rates, params, is_dense)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nodeproof.checks.memtest.model import MemtestEvidence, MemtestResult
+from nodeproof.checks.memtest.text import row_of
 from nodeproof.model.quantities import format_numbers, format_size, plural
 from nodeproof.model.report import Report, place
 from nodeproof.render.html.page import Block, Chart, Table
@@ -65,21 +66,13 @@ def _records(where: str, evidence: MemtestEvidence) -> Table:
 
 
 def blocks(results: Sequence[MemtestResult], report: Report) -> Iterator[Block]:
-    tested = [(result, result.evidence) for result in results]
-    rows = [
-        (
-            *(place(result), result.status),
-            format_size(evidence.region_bytes if evidence.covered else 0),
-            *(
-                format_numbers(evidence.finished_tests),
-                max((test.passes for test in evidence.tests), default=0),
-                f"{evidence.mismatches:,}",
-            ),
-        )
-        for result, evidence in tested
-    ]
-    yield Table("", ("Device", "Status", "Tested", "Tests", "Passes", "Mismatches"), rows)
-    for result, evidence in tested:
-        if evidence.areas:
-            yield from (show(place(result), evidence) for show in (_map, _bits))
-        yield _records(place(result), evidence)
+    rows = [(place(result), *row_of(result, report)[1:]) for result in results]
+    yield Table(
+        "",
+        ("Device", "Status", "Tested", "Of total", "Tests", "Passes", "GB/s", "Mismatches"),
+        rows,
+    )
+    for result in results:
+        if result.evidence.areas:
+            yield from (show(place(result), result.evidence) for show in (_map, _bits))
+        yield _records(place(result), result.evidence)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from itertools import count
 
+from nodeproof.checks.jobs import Reporter
 from nodeproof.checks.memtest.accumulator import Accumulator
 from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_key
 from nodeproof.checks.memtest.log import Outcome
@@ -13,7 +14,6 @@ from nodeproof.checks.memtest.planting import Sites, flip
 from nodeproof.checks.memtest.region import Region
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.checks.memtest.sweeps import Sweep
-from nodeproof.checks.reporter import Reporter
 from nodeproof.devices import open_device
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.messages import Halt, Job, Narration, Progress, Send
@@ -231,3 +231,7 @@ class MemoryRun:
             self._region.release_smallest()
         self._sweeper.close()
         self._device.close()
+
+
+def run(job: Job[MemtestPlan], send: Send) -> None:
+    MemoryRun(job, send).run()

@@ -4,14 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nodeproof.checks.memtest.catalogue import (
-    ALIAS_TESTS,
-    BIT_FADE,
-    DEFAULT_TESTS,
-    QUICK_TESTS,
-    STANDARD_TESTS,
-    TESTS,
-)
+from nodeproof.checks.memtest import catalogue
 from nodeproof.checks.memtest.model import MemtestPlan
 from nodeproof.checks.memtest.region import reserve_bytes
 from nodeproof.checks.memtest.selftest.model import SelftestPlan
@@ -44,20 +37,20 @@ def parse_plan(
     inject: object = None,
 ) -> MemtestPlan:
     plan = MemtestPlan(
-        tests=DEFAULT_TESTS,
+        tests=catalogue.DEFAULT_TESTS,
         iterations=quantities.parse_count(iterations, "--iterations", 1, MAX_ITERATIONS),
         fade_wait_s=quantities.parse_duration(fade_wait, "--fade-wait", zero_allowed=True),
         stop_on_error=stop_on_error,
     )
     if tests is not None:
         plan = replace(
-            plan, tests=tuple(quantities.parse_numbers(tests, "--tests", len(TESTS) - 1))
+            plan, tests=tuple(quantities.parse_numbers(tests, "--tests", len(catalogue.TESTS) - 1))
         )
     if size is not None:
         plan = replace(plan, size=quantities.parse_size(size, "--size"))
     if duration is not None:
         seconds = quantities.parse_duration(duration, "--duration")
-        if BIT_FADE in plan.tests and seconds < 2 * plan.fade_wait_s:
+        if catalogue.BIT_FADE in plan.tests and seconds < 2 * plan.fade_wait_s:
             raise UsageError(
                 f"--duration {duration!r} is too short for test 9, which waits "
                 f"{format_duration(plan.fade_wait_s)} twice; raise it or lower --fade-wait"
@@ -106,19 +99,21 @@ def jobs_for(plan: MemtestPlan, devices: Sequence[DeviceInfo], seed: int) -> lis
 def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
     def plan(device: DeviceInfo) -> MemtestPlan:
         if level.name == "burn-in":
-            return MemtestPlan(tests=DEFAULT_TESTS, passes=None, duration_s=level.duration_s)
+            return MemtestPlan(
+                tests=catalogue.DEFAULT_TESTS, passes=None, duration_s=level.duration_s
+            )
         if level.name == "quick":
             max_bytes = None if device.is_gpu else GIB
-            return MemtestPlan(tests=QUICK_TESTS, budget_s=_QUICK_S, max_bytes=max_bytes)
+            return MemtestPlan(tests=catalogue.QUICK_TESTS, budget_s=_QUICK_S, max_bytes=max_bytes)
         with_gpu = any(other.is_gpu for other in devices)
         host_s = _STANDARD_BESIDE_GPU_S if with_gpu else _STANDARD_S
         budget_s = _STANDARD_GPU_S if device.is_gpu else host_s
-        return MemtestPlan(tests=STANDARD_TESTS, budget_s=budget_s)
+        return MemtestPlan(tests=catalogue.STANDARD_TESTS, budget_s=budget_s)
 
     allowance = _allowance_bytes(devices)
     return [_job(device, plan(device), allowance, seed) for device in devices]
 
 
 def selftest_jobs(devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
-    plan = SelftestPlan(tests=tuple(range(len(TESTS))), alias_tests=ALIAS_TESTS)
+    plan = SelftestPlan(tests=tuple(range(len(catalogue.TESTS))), alias_tests=catalogue.ALIAS_TESTS)
     return [Job(check="selftest", devices=(device,), plan=plan, seed=seed) for device in devices]

@@ -5,61 +5,50 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan, MemtestResult
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested, warning
 from nodeproof.judge.speed import LOW, idle_gpu, steady_rates
 from nodeproof.model.errors import MAKE_ROOM
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.quantities import GIB, format_numbers, format_rate, format_size, plural
 from nodeproof.model.report import Finding, Report, device_of
 
-MISMATCH = Kind(
+MISMATCH = failure(
     "memory.mismatch",
-    "fail",
     "Memory did not hold what was written to it.",
     "Drain the node, and replace the GPU or DIMM.",
 )
-UNNOTICED = Kind(
+UNNOTICED = untested(
     "memory.unnoticed",
-    "incomplete",
     "Fewer mismatches were found than --inject planted.",
     "Do not trust this device's passes; run: nodeproof selftest",
 )
-UNVERIFIED = Kind(
+UNVERIFIED = untested(
     "memory.unverified",
-    "incomplete",
     "The kernels verified fewer words than they were given.",
     "Read the kernel log (dmesg), reboot, and run again.",
 )
-UNTESTED = Kind("memory.untested", "incomplete", "No memory was verified.", MAKE_ROOM)
-SHORT = Kind(
+UNTESTED = untested("memory.untested", "No memory was verified.", MAKE_ROOM)
+SHORT = untested(
     "memory.short",
-    "incomplete",
     "Less than --size could be claimed.",
     f"{MAKE_ROOM} Or ask for a smaller --size.",
 )
-PARTIAL = Kind(
+PARTIAL = warning(
     "memory.partial",
-    "warn",
     "Under half of the GPU's memory could be claimed.",
     "Stop the other processes on this GPU, and run again.",
     cause="memory shortage",
 )
-LEFT_OUT = Kind(
+LEFT_OUT = note(
     "memory.left_out",
-    "info",
     "Some tests did not fit in the time.",
     "For these, run: nodeproof check --level burn-in",
 )
-CACHED = Kind(
-    "memory.cached",
-    "info",
-    "The region is under four times the last-level cache.",
-    "Give a larger --size.",
+CACHED = note(
+    "memory.cached", "The region is under four times the last-level cache.", "Give a larger --size."
 )
-SWAPPABLE = Kind(
+SWAPPABLE = note(
     "memory.swappable",
-    "info",
     "The memory could not be locked, and the host has swap.",
     "Raise ulimit -l to lock the memory under test.",
 )

@@ -22,7 +22,7 @@ def share(tested_bytes: int, total_bytes: int) -> str:
     return f"{1000 * tested_bytes // total_bytes / 10:.1f}%" if total_bytes else "-"
 
 
-def _row(result: MemtestResult, report: Report) -> tuple[str, ...]:
+def row_of(result: MemtestResult, report: Report) -> tuple[str, ...]:
     evidence, device = result.evidence, device_of(result, report)
     tested = evidence.region_bytes if evidence.covered else 0
     rate = best_rate(result)
@@ -39,7 +39,7 @@ def _row(result: MemtestResult, report: Report) -> tuple[str, ...]:
 
 
 def coverage(results: Sequence[MemtestResult], report: Report) -> Iterator[Line]:
-    rows = [_row(result, report) for result in results]
+    rows = [row_of(result, report) for result in results]
     return status_table(_HEADINGS, rows, right=(2, 3, 5, 6, 7))
 
 

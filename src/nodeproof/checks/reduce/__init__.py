@@ -4,16 +4,8 @@ from nodeproof.checks.contract import Check, Comparison, Work
 from nodeproof.checks.reduce import plan, text
 from nodeproof.checks.reduce.model import ReduceEvidence, ReducePlan
 from nodeproof.checks.reduce.rules import RULES
-from nodeproof.model.messages import Job, Send
 from nodeproof.render.html.page import figure_table
 from nodeproof.render.views import Views
-
-
-def _run(job: Job[ReducePlan], send: Send) -> None:
-    from nodeproof.checks.reduce.job import run
-
-    run(job, send)
-
 
 CHECK = Check(
     name="reduce",
@@ -21,7 +13,7 @@ CHECK = Check(
     evidence=ReduceEvidence,
     at_level=plan.level_jobs,
     in_burn_in="once",
-    work=Work(_run),
+    work=Work(f"{__name__}.job"),
     rules=RULES,
     views=Views(
         table=text.coverage,

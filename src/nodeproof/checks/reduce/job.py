@@ -4,20 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nodeproof.checks.reduce import programs
+from nodeproof.checks.jobs import Reporter, Sampler
+from nodeproof.checks.reduce import model, programs
 from nodeproof.checks.reduce.array import Array, Part
 from nodeproof.checks.reduce.golden import golden_sum
-from nodeproof.checks.reduce.model import (
-    Answer,
-    KernelName,
-    ReduceEvidence,
-    ReducePlan,
-    Series,
-    is_float,
-)
 from nodeproof.checks.reduce.reducer import MOST_RUNS, Reducer
-from nodeproof.checks.reporter import Reporter
-from nodeproof.checks.sampling import Sampler
 from nodeproof.devices import open_device
 from nodeproof.devices.protocol import Device
 from nodeproof.model.messages import Job, Progress, Send
@@ -32,13 +23,17 @@ _LEAST_S = 1e-9
 
 
 class _Timing(NamedTuple):
-    series: Series
+    series: model.Series
     first_s: float
     samples_s: list[float]
 
 
 def _time(
-    reducer: Reducer, name: KernelName, parts: Sequence[Part], plan: ReducePlan, send: Send
+    reducer: Reducer,
+    name: model.KernelName,
+    parts: Sequence[Part],
+    plan: model.ReducePlan,
+    send: Send,
 ) -> _Timing:
     reducer.warm_up(parts)
     batches = [first := reducer.run(parts, 1)]
@@ -53,12 +48,14 @@ def _time(
     least = 1 if name == "tuned" else 0
     samples = Sampler(least, _SAMPLES, plan.budget_s - first.seconds_per_run).run(measure)
     answers = Counter(value for batch in batches for value in batch.sums)
-    found = [Answer(value=value, runs=runs) for value, runs in answers.most_common()]
-    series = Series(kernel=name, answers=found)
+    found = [model.Answer(value=value, runs=runs) for value, runs in answers.most_common()]
+    series = model.Series(kernel=name, answers=found)
     return _Timing(series, first.seconds_per_run, samples or [first.seconds_per_run])
 
 
-def _measurements(timing: _Timing, plan: ReducePlan, evidence: ReduceEvidence) -> list[Measurement]:
+def _measurements(
+    timing: _Timing, plan: model.ReducePlan, evidence: model.ReduceEvidence
+) -> list[Measurement]:
     series, wrong = timing.series, evidence.wrong(timing.series)
     params: Params = {"elements": plan.elements, "dtype": plan.dtype, "kernel": series.kernel}
     value = (wrong or series.answers)[0].value
@@ -76,11 +73,11 @@ def _measurements(timing: _Timing, plan: ReducePlan, evidence: ReduceEvidence) -
 
 
 class _Run:
-    def __init__(self, job: Job, plan: ReducePlan, send: Send) -> None:
+    def __init__(self, job: Job, plan: model.ReducePlan, send: Send) -> None:
         self._job, self._plan, self._send = job, plan, send
         self._reporter = Reporter(job, send)
         self._measurements: list[Measurement] = []
-        self.evidence = ReduceEvidence(bound=programs.bound(plan))
+        self.evidence = model.ReduceEvidence(bound=programs.bound(plan))
 
     def update(self, *, finished: bool = False) -> None:
         self._reporter.update(self.evidence, self._measurements, finished=finished)
@@ -96,7 +93,7 @@ class _Run:
             plan, key, lambda share: send(Progress(f"golden sum, {share:.0%}"))
         )
         # The tuned kernel is first, so the first touch of managed memory is its own.
-        names: tuple[KernelName, ...] = ("tuned", "naive") if plan.with_naive else ("tuned",)
+        names: tuple[model.KernelName, ...] = ("tuned", "naive") if plan.with_naive else ("tuned",)
         for name in names:
             send(Progress(f"{name} sum"))
             reducer = Reducer(device, plan.dtype, name, key_for(self._job.seed, "reduce", name))
@@ -112,10 +109,10 @@ class _Run:
         array.close()
 
 
-def run(job: Job[ReducePlan], send: Send) -> None:
+def run(job: Job[model.ReducePlan], send: Send) -> None:
     plan, info = job.plan, job.devices[0]
     sums = _Run(job, plan, send)
-    if is_float(plan.dtype) and not info.has_double:
+    if model.is_float(plan.dtype) and not info.has_double:
         sums.evidence.unsupported = "floats are added in double precision, which this device lacks"
         sums.update(finished=True)
         return

@@ -4,16 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from nodeproof.checks.reduce.model import (
-    DTYPES,
-    FILLS,
-    MANAGED_SHARE,
-    MAX_ELEMENTS,
-    MAX_NAIVE_ELEMENTS,
-    MEMORIES,
-    ReducePlan,
-    is_float,
-)
+from nodeproof.checks.reduce import model
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
@@ -34,28 +25,30 @@ def parse_plan(
     dtype: object = "int32",
     fill: object = "random",
     memory: object = "device",
-) -> ReducePlan:
-    plan = ReducePlan(
-        dtype=parse_choice(dtype, "--dtype", DTYPES),
-        fill=parse_choice(fill, "--fill", FILLS),
-        memory=parse_choice(memory, "--memory", MEMORIES),
+) -> model.ReducePlan:
+    plan = model.ReducePlan(
+        dtype=parse_choice(dtype, "--dtype", model.DTYPES),
+        fill=parse_choice(fill, "--fill", model.FILLS),
+        memory=parse_choice(memory, "--memory", model.MEMORIES),
     )
     count = (
-        plan.elements if elements is None else parse_count(elements, "--elements", 0, MAX_ELEMENTS)
+        plan.elements
+        if elements is None
+        else parse_count(elements, "--elements", 0, model.MAX_ELEMENTS)
     )
-    with_naive = count <= MAX_NAIVE_ELEMENTS and not is_float(plan.dtype)
+    with_naive = count <= model.MAX_NAIVE_ELEMENTS and not model.is_float(plan.dtype)
     return replace(plan, elements=count, with_naive=with_naive)
 
 
-def _room_bytes(plan: ReducePlan, device: DeviceInfo) -> int:
+def _room_bytes(plan: model.ReducePlan, device: DeviceInfo) -> int:
     if plan.memory == "managed":
-        return int(MANAGED_SHARE * min(device.total_bytes, available_bytes()))
+        return int(model.MANAGED_SHARE * min(device.total_bytes, available_bytes()))
     if device.shares_host_memory:
         return int(_HOST_SHARE * min(device.total_bytes, available_bytes()))
     return device.total_bytes
 
 
-def _job(plan: ReducePlan, device: DeviceInfo, seed: int) -> Job:
+def _job(plan: model.ReducePlan, device: DeviceInfo, seed: int) -> Job:
     if device.backend == "host":
         plan = replace(plan, memory="device")
     if plan.size_bytes > (room_bytes := _room_bytes(plan, device)):
@@ -67,7 +60,7 @@ def _job(plan: ReducePlan, device: DeviceInfo, seed: int) -> Job:
     return Job(check="reduce", devices=(device,), plan=plan, seed=seed)
 
 
-def stages_for(plan: ReducePlan, devices: Sequence[DeviceInfo], seed: int) -> list[list[Job]]:
+def stages_for(plan: model.ReducePlan, devices: Sequence[DeviceInfo], seed: int) -> list[list[Job]]:
     """Cards that use only their own memory run together. All that uses the host's runs alone."""
     managed = plan.memory == "managed"
     if managed:
@@ -84,7 +77,7 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[J
     elements, budget_s = (2**22, 0.02) if level.name == "quick" else (2**26, 0.15)
     jobs = []
     for device in devices:
-        plan = ReducePlan(elements=elements, budget_s=budget_s)
+        plan = model.ReducePlan(elements=elements, budget_s=budget_s)
         share = _room_bytes(plan, device) // (2 * len(devices))
         while plan.size_bytes > share:
             plan = replace(plan, elements=plan.elements // 2)

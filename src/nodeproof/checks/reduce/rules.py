@@ -5,27 +5,24 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from nodeproof.checks.reduce.model import ReduceEvidence, ReduceResult
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, SiblingRates, each_result
+from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding, Report
 from nodeproof.model.wrong_data import what_arrived
 
-WRONG = Kind(
+WRONG = failure(
     "reduce.wrong",
-    "fail",
     "A sum missed the golden one by more than rounding can.",
     "Drain the node, and run again with this --seed. "
     "If every device misses, suspect the CPU, which made the golden sum.",
 )
-UNSTEADY = Kind(
+UNSTEADY = failure(
     "reduce.unsteady",
-    "fail",
     "Repeats of one float sum gave different bits.",
     "Drain the node, and run: nodeproof memtest",
 )
-UNSUPPORTED = Kind("reduce.skipped", "info", "The device cannot add in double precision.")
+UNSUPPORTED = note("reduce.skipped", "The device cannot add in double precision.")
 
 
 def _state_of_array(evidence: ReduceEvidence) -> str:

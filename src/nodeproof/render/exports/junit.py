@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from nodeproof.model.report import WORST_FIRST, Finding, Report, Result, parse_started
 from nodeproof.model.text import printable
 from nodeproof.render.exports import common
-from nodeproof.render.results import worst_status
+from nodeproof.render.views import worst_status
 
 _TAGS = {"fail": "failure", "incomplete": "error", "skipped": "skipped"}
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}

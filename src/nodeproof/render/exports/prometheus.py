@@ -16,7 +16,7 @@ from nodeproof.model.report import (
     parse_started,
 )
 from nodeproof.render.exports import common
-from nodeproof.render.results import worst_status
+from nodeproof.render.views import worst_status
 
 # The suffix of the base unit, and the factor that leads to it.
 _UNITS: dict[str, tuple[str, float]] = {

@@ -6,8 +6,7 @@ from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import STATUSES, Report, findings_worst_first
 from nodeproof.render.html import devices
 from nodeproof.render.html.page import Alert, Block, Section, Table, figure_table, render
-from nodeproof.render.results import meaning, shown, subject
-from nodeproof.render.views import Viewed, readable
+from nodeproof.render.views import Viewed, meaning, readable, shown, subject
 
 _MOST_FIGURES = 5000
 

@@ -11,13 +11,8 @@ from functools import cache
 from itertools import groupby, product
 from typing import NamedTuple
 
+from nodeproof.checks.compute.kernels import routines
 from nodeproof.checks.compute.kernels.graph import CHOSEN, Graph, Input, Node
-from nodeproof.checks.compute.kernels.routines import (
-    Signature,
-    missing,
-    signature_of,
-    statements_of,
-)
 
 WARP = 32
 _SPIN_PAIRS = list(product([(0,), (1,)], repeat=2))
@@ -38,7 +33,7 @@ class Shelf(NamedTuple):
 class Batch(NamedTuple):
     """Nodes of one step that run the same code."""
 
-    signature: Signature
+    signature: routines.Signature
     nodes: list[Node]
 
     @property
@@ -47,7 +42,7 @@ class Batch(NamedTuple):
 
     @property
     def cost(self) -> int:
-        return len(statements_of(self.signature))
+        return len(routines.statements_of(self.signature))
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ def _steps(nodes: Sequence[Node]) -> list[list[Batch]]:
     groups = defaultdict(list)
     for node in sorted(nodes, key=lambda node: node.name):
         shapes = tuple(one.node.size for one in node.inputs)
-        groups[node.name.role, signature_of(node), shapes].append(node)
+        groups[node.name.role, routines.signature_of(node), shapes].append(node)
     batches = [Batch(signature, like) for (_, signature, _), like in groups.items()]
     number_of = {node: number for number, batch in enumerate(batches) for node in batch.nodes}
     needs = [
@@ -118,7 +113,7 @@ def plan_for(gluons: int, events: int, held: int, width: int) -> Plan:
     totals = [
         g.total([square for state in states for square in _squares(g, state)]) for g in graphs
     ]
-    nodes = missing(totals, lambda node: False)
+    nodes = routines.missing(totals, lambda node: False)
     given = [node for graph in graphs for node in (*graph.momenta, *graph.choices[held:])]
 
     def kind(node: Node) -> tuple[int, int]:

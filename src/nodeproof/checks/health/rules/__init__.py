@@ -6,14 +6,11 @@ from msgspec.structs import replace
 
 from nodeproof.checks.health.model import HealthEvidence, HealthResult
 from nodeproof.checks.health.rules import gpu_state, host_state, kernel_log
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rule, Rules
+from nodeproof.judge.rules import Rule, Rules, note
 from nodeproof.judge.speed import by_params
 from nodeproof.model.report import Finding, Report, results_with
 
-NOT_READ = Kind(
-    "health.not_read", "info", "Some signals could not be read, so nothing is known of them."
-)
+NOT_READ = note("health.not_read", "Some signals could not be read, so nothing is known of them.")
 
 Addressed = list[tuple[str | None, Finding]]
 

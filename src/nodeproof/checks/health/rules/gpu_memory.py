@@ -3,43 +3,37 @@
 from collections.abc import Iterator
 
 from nodeproof.judge.ecc import UNCORRECTED
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, note, warning
 from nodeproof.model.gpu_state import GpuState
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding
 
 _REPLACE = "Drain the node, and replace the GPU."
 _RESET = "Drain the GPU and reset it (nvidia-smi -r), or reboot. Then run: nodeproof memtest"
-HISTORY = Kind(
+HISTORY = note(
     "ecc.history",
-    "info",
     "ECC has met errors in the past, or rows or pages have been replaced. Sound GPUs show this.",
     "Watch whether the counts rise.",
 )
-ECC_OFF = Kind("ecc.off", "info", "ECC is off, so memory errors are neither corrected nor counted.")
-SRAM_WORN = Kind(
-    "ecc.sram_threshold", "fail", "Uncorrected SRAM errors have passed NVIDIA's limit.", _REPLACE
+ECC_OFF = note("ecc.off", "ECC is off, so memory errors are neither corrected nor counted.")
+SRAM_WORN = failure(
+    "ecc.sram_threshold", "Uncorrected SRAM errors have passed NVIDIA's limit.", _REPLACE
 )
-REMAP_URGENT = Kind(
-    "remap.pending",
-    "fail",
-    "A memory row waits to be replaced, on a GPU with rows that lost data.",
-    _RESET,
+REMAP_URGENT = failure(
+    "remap.pending", "A memory row waits to be replaced, on a GPU with rows that lost data.", _RESET
 )
-REMAP_PENDING = Kind(
+REMAP_PENDING = warning(
     "remap.pending",
-    "warn",
     "A memory row waits to be replaced, after corrected errors only.",
     "Reset the GPU (nvidia-smi -r) or reboot when it is next free.",
 )
-REMAP_FAILED = Kind(
+REMAP_FAILED = failure(
     "remap.failed",
-    "fail",
     "A bad row could not be replaced, or 512 rows have had uncorrectable errors.",
     _REPLACE,
 )
-PAGES_PENDING = Kind("pages.pending", "fail", "A bad memory page is still in use.", _RESET)
-PAGES_EXHAUSTED = Kind("pages.exhausted", "fail", "63 or more pages are retired.", _REPLACE)
+PAGES_PENDING = failure("pages.pending", "A bad memory page is still in use.", _RESET)
+PAGES_EXHAUSTED = failure("pages.exhausted", "63 or more pages are retired.", _REPLACE)
 
 # DCGM's limits.
 _MOST_BAD_ROWS = 512

@@ -4,47 +4,42 @@ from collections.abc import Iterable, Iterator
 
 from nodeproof.checks.health.rules import gpu_memory, gpu_wiring
 from nodeproof.judge.ecc import new_errors
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, note, untested, warning
 from nodeproof.judge.sensors import throttle_findings
 from nodeproof.model.gpu_state import NO_RECOVERY, GpuSnapshot, GpuState
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding
 
 _REBOOT = "Reboot. If it recurs, read the kernel log (dmesg) for an Xid."
-LOST = Kind(
+LOST = failure(
     "gpu.lost",
-    "fail",
     "The driver can no longer reach a GPU.",
     "Drain the node and power-cycle it. If it recurs, reseat the card and check its power cables.",
 )
-NEEDS_RESET = Kind(
+NEEDS_RESET = failure(
     "gpu.needs_reset",
-    "fail",
     "The driver asks for a GPU to be recovered.",
     "Drain the node, and do as the driver says.",
 )
-BLIND = Kind(
+BLIND = untested(
     "gpu.query_error",
-    "incomplete",
     "A query on ECC, remapping or throttling broke, so a failure could be hidden.",
     _REBOOT,
 )
-QUERY_ERROR = Kind("gpu.query_error", "warn", "Another query to the driver broke.", _REBOOT)
-NO_DRIVER = Kind(
+QUERY_ERROR = warning("gpu.query_error", "Another query to the driver broke.", _REBOOT)
+NO_DRIVER = untested(
     "gpu.driver",
-    "incomplete",
     "The NVIDIA driver will not start.",
     "Reboot. If it stays, install a kernel module and libraries of one and the same version.",
 )
-PARTIAL = Kind(
+PARTIAL = untested(
     "smi.partial",
-    "incomplete",
     "The nvidia-smi dump is cut off, or holds only some GPUs or sections.",
     "Dump it again, without -i or -d: nvidia-smi -q > FILE",
 )
-MIG = Kind("gpu.mig", "info", "The GPU is split by MIG, so its speed and NVLinks are not judged.")
-POWER_LIMIT = Kind("gpu.power_limit", "info", "The power limit is set below the card's default.")
-BUSY = Kind("gpu.busy", "info", "Other processes are using the GPU.")
+MIG = note("gpu.mig", "The GPU is split by MIG, so its speed and NVLinks are not judged.")
+POWER_LIMIT = note("gpu.power_limit", "The power limit is set below the card's default.")
+BUSY = note("gpu.busy", "Other processes are using the GPU.")
 
 _CURES = {
     "Reset": "Drain the GPU and reset it (nvidia-smi -r), or reboot.",

@@ -4,51 +4,43 @@ import re
 from collections.abc import Iterator
 
 from nodeproof.judge.ecc import rise
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, note, untested, warning
 from nodeproof.judge.speed import DEGRADED
 from nodeproof.model.gpu_state import FABRIC_COMPLETED, FABRIC_SUCCESS, GpuSnapshot, GpuState
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding
 
-REPLAYS = Kind("pcie.replays", "info", "PCIe packets have been sent again. Sound GPUs show a few.")
-REPLAYS_RISING = Kind(
+REPLAYS = note("pcie.replays", "PCIe packets have been sent again. Sound GPUs show a few.")
+REPLAYS_RISING = warning(
     "pcie.replays",
-    "warn",
     "Over 80 PCIe packets were sent again during the run.",
     "Reseat the card and its riser.",
 )
-NVLINK_DOWN = Kind(
+NVLINK_DOWN = failure(
     "nvlink.down",
-    "fail",
     "An SXM GPU has fewer NVLinks up than a sibling has, or than it had before the run.",
     "Drain the node and reset its GPUs, or reboot. If it stays down, have the board serviced.",
 )
-NVLINK_ALL_DOWN = Kind(
+NVLINK_ALL_DOWN = warning(
     "nvlink.down",
-    "warn",
     "No NVLink is up on any of the node's SXM GPUs.",
     "Check that Fabric Manager runs, then reset the GPUs. In a virtual machine, ask the provider.",
 )
-NVLINK_UNUSED = Kind(
-    "nvlink.down",
-    "info",
-    "NVLinks are down that may have no peer: on a PCIe card, or a part of a board.",
+NVLINK_UNUSED = note(
+    "nvlink.down", "NVLinks are down that may have no peer: on a PCIe card, or a part of a board."
 )
-NVLINK_ERRORS = Kind(
+NVLINK_ERRORS = warning(
     "nvlink.errors",
-    "warn",
     "During the run an NVLink had to recover, or met 100 CRC errors a second.",
     "Run nodeproof links again, and have the board serviced if it recurs.",
 )
-FABRIC_WAITING = Kind(
+FABRIC_WAITING = untested(
     "fabric.not_ready",
-    "incomplete",
     "The GPU has not joined the NVSwitch fabric, so CUDA cannot start.",
     "Start Fabric Manager (systemctl start nvidia-fabricmanager); it must match the driver.",
 )
-FABRIC_FAILED = Kind(
+FABRIC_FAILED = failure(
     "fabric.not_ready",
-    "fail",
     "The GPU tried to join the NVSwitch fabric, and failed.",
     "Read /var/log/fabricmanager.log. Reset the GPUs, and start Fabric Manager again.",
 )

@@ -4,39 +4,35 @@ from collections.abc import Iterator, Sequence
 
 from nodeproof.checks.health.rules.gpu_state import LOST
 from nodeproof.judge.ecc import rise
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import failure, note, warning
 from nodeproof.model.health import ErrorCounts, HostState, Port
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding
 
 _FIND_DIMM = "Find the DIMM in the BMC's log, or with edac-util."
-DIMM_FAILED = Kind(
+DIMM_FAILED = failure(
     "host.ecc",
-    "fail",
     "Host memory has had an uncorrected error since boot.",
     f"Drain the node. {_FIND_DIMM} Replace it.",
 )
-DIMM_FAILING = Kind(
+DIMM_FAILING = warning(
     "host.ecc",
-    "warn",
     "Host memory had corrected errors during the run.",
     f"{_FIND_DIMM} Replace it if this goes on.",
 )
-DIMM_HISTORY = Kind("host.ecc", "info", "Host memory has had corrected errors since boot.")
-AMD_FAILED = Kind(
+DIMM_HISTORY = note("host.ecc", "Host memory has had corrected errors since boot.")
+AMD_FAILED = failure(
     "amdgpu.ras",
-    "fail",
     "An AMD GPU's counters show an uncorrected error.",
     "Reboot, and run nodeproof memtest; replace the GPU if it recurs.",
 )
-AMD_HISTORY = Kind("amdgpu.ras", "info", "An AMD GPU's counters show corrected errors.")
-PORT_BAD = Kind(
+AMD_HISTORY = note("amdgpu.ras", "An AMD GPU's counters show corrected errors.")
+PORT_BAD = warning(
     "ib.port",
-    "warn",
     "A network port is unmanaged, slow, narrow or counting errors.",
     "Check its cable, its slot and the subnet manager.",
 )
-PORT_DOWN = Kind("ib.port", "info", "A network port is down, as spare ones are.")
+PORT_DOWN = note("ib.port", "A network port is down, as spare ones are.")
 
 
 def _dimms(name: str, before: ErrorCounts, after: ErrorCounts) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from nodeproof.judge.kinds import Kind
+from nodeproof.judge.rules import Kind, failure, note, untested, warning
 from nodeproof.model.hardware import pci_slot
 from nodeproof.model.kernel_log import (
     MAX_EVENTS,
@@ -23,128 +23,88 @@ _RESET = "Drain the node and reset the GPU (nvidia-smi -r)."
 _WATCH = "If the node was not reset or repaired since, do so. Then run: nodeproof check"
 
 
-def _recovered(code: str) -> Kind:
-    meaning = "The kernel logged this before our run, and the hardware answers well now."
-    return Kind(code, "warn", meaning, _WATCH)
-
-
-def _history(code: str) -> Kind:
-    return Kind(code, "info", "The log file shows this only before its last boot.")
-
-
-XID_HARDWARE = Kind(
+XID_HARDWARE = failure(
     "xid.hardware",
-    "fail",
     "The NVIDIA driver logged a fault of a GPU's memory, firmware, bus or NVLink.",
     f"{_RESET} Replace it if this comes again.",
 )
-XID_SUSPECT = Kind(
+XID_SUSPECT = warning(
     "xid.suspect",
-    "warn",
     "The NVIDIA driver logged an Xid that may come from the hardware.",
     "Run: nodeproof check",
 )
-XID_APPLICATION = Kind(
+XID_APPLICATION = note(
     "xid.application",
-    "info",
     "A program faulted on a GPU, or was killed. That says nothing against the node.",
     "Debug the program, for example with compute-sanitizer.",
 )
-NEEDS_RESET = Kind(
+NEEDS_RESET = failure(
     "gpu.needs_reset",
-    "fail",
     "The driver logged a recovery action (Xid 154).",
     "Drain the node, and do as the driver says.",
 )
-NO_RESET = Kind(
-    "gpu.needs_reset", "info", "The logged recovery action is None, or precedes the last boot."
-)
-SXID_FATAL = Kind(
+NO_RESET = note("gpu.needs_reset", "The logged recovery action is None, or precedes the last boot.")
+SXID_FATAL = failure(
     "sxid",
-    "fail",
     "An NVSwitch logged a fatal error.",
     "Drain the node, reset all GPUs and switches, and restart Fabric Manager.",
 )
-SXID = Kind("sxid", "info", "An NVSwitch error that was not fatal, or precedes the last boot.")
-DRIVER = Kind(
+SXID = note("sxid", "An NVSwitch error that was not fatal, or precedes the last boot.")
+DRIVER = untested(
     "gpu.driver",
-    "incomplete",
     "The driver could not start a GPU (RmInitAdapter failed).",
     "Reboot. If it stays, check that the driver supports the card, then reseat it.",
 )
-RAS_UNCORRECTED = Kind(
+RAS_UNCORRECTED = failure(
     "amdgpu.ras",
-    "fail",
     "An AMD GPU logged an uncorrectable error.",
     "Drain the node, reboot, and run: nodeproof memtest",
 )
-RAS = Kind("amdgpu.ras", "info", "An AMD GPU's error was corrected, or precedes the last boot.")
-AMD_HANG = Kind(
+RAS = note("amdgpu.ras", "An AMD GPU's error was corrected, or precedes the last boot.")
+AMD_HANG = warning(
     "amdgpu.timeout",
-    "warn",
     "An AMD GPU hung or was reset. Programs cause this too.",
     "Run: nodeproof burn",
 )
-DIMM_UNCORRECTED = Kind(
+DIMM_UNCORRECTED = failure(
     "host.ecc",
-    "fail",
     "The kernel logged an uncorrected error in host memory.",
     "Drain the node, and replace the DIMM.",
 )
-DIMM_RISING = Kind(
+DIMM_RISING = warning(
     "host.ecc",
-    "warn",
     "The kernel logged a corrected error in host memory during the run.",
     "Replace the DIMM if this goes on.",
 )
-DIMM = Kind("host.ecc", "info", "A host memory error was corrected, or precedes the last boot.")
-MCE_FATAL = Kind(
+DIMM = note("host.ecc", "A host memory error was corrected, or precedes the last boot.")
+MCE_FATAL = failure(
     "host.mce",
-    "fail",
     "The kernel logged an uncorrected machine check, or a fatal PCIe error.",
     "Drain the node. The BMC's log (ipmitool sel elist) names the part.",
 )
-MCE = Kind(
+MCE = warning(
     "host.mce",
-    "warn",
     "A machine check or PCIe error was corrected, or came before our run and was not in memory.",
     "Read the BMC's log: ipmitool sel elist",
 )
-UNREADABLE = Kind(
+UNREADABLE = note(
     "log.unreadable",
-    "info",
     "The kernel log could not be read, so Xids and machine checks were not looked for.",
     "Save it with sudo dmesg > dmesg.txt, and run: nodeproof health --kernel-log dmesg.txt",
 )
-CAPPED = Kind(
-    "log.capped", "info", f"The log holds over {MAX_EVENTS} distinct events. The worst were kept."
+CAPPED = note(
+    "log.capped", f"The log holds over {MAX_EVENTS} distinct events. The worst were kept."
 )
 
-XID_HARDWARE_RECOVERED = _recovered("xid.hardware")
-NEEDS_RESET_RECOVERED = _recovered("gpu.needs_reset")
-SXID_RECOVERED = _recovered("sxid")
-DRIVER_RECOVERED = _recovered("gpu.driver")
-RAS_RECOVERED = _recovered("amdgpu.ras")
 
-XID_HARDWARE_HISTORY = _history("xid.hardware")
-XID_SUSPECT_HISTORY = _history("xid.suspect")
-DRIVER_HISTORY = _history("gpu.driver")
-AMD_HANG_HISTORY = _history("amdgpu.timeout")
-MCE_HISTORY = _history("host.mce")
-
+_ANSWERS_NOW = "The kernel logged this before our run, and the hardware answers well now."
 _RECOVERED = {
-    XID_HARDWARE: XID_HARDWARE_RECOVERED,
-    NEEDS_RESET: NEEDS_RESET_RECOVERED,
-    SXID_FATAL: SXID_RECOVERED,
-    DRIVER: DRIVER_RECOVERED,
-    RAS_UNCORRECTED: RAS_RECOVERED,
+    kind: warning(kind.code, _ANSWERS_NOW, _WATCH)
+    for kind in (XID_HARDWARE, NEEDS_RESET, SXID_FATAL, DRIVER, RAS_UNCORRECTED)
 }
-_HISTORY = {
-    kind.code: kind
-    for kind in (
-        *(XID_HARDWARE_HISTORY, XID_SUSPECT_HISTORY, DRIVER_HISTORY, AMD_HANG_HISTORY),
-        *(MCE_HISTORY, XID_APPLICATION, NO_RESET, SXID, RAS, DIMM),
-    )
+_HISTORY = {kind.code: kind for kind in (XID_APPLICATION, NO_RESET, SXID, RAS, DIMM)} | {
+    kind.code: note(kind.code, "The log file shows this only before its last boot.")
+    for kind in (XID_HARDWARE, XID_SUSPECT, DRIVER, AMD_HANG, MCE)
 }
 _XID_KINDS = {"fail": XID_HARDWARE, "warn": XID_SUSPECT, "info": XID_APPLICATION}
 # The kind and the words for a mild event, then for a grave one.

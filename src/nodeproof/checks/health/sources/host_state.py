@@ -1,11 +1,13 @@
 """The host's memory controllers, AMD GPUs' error counters and network ports, from sysfs."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from nodeproof.checks.health.sources import edac
-from nodeproof.model.health import ErrorCounts, HostState, Port
+from nodeproof.checks.health.sources import edac, kernel_log
+from nodeproof.model.health import ErrorCounts, Health, HostState, Port
+from nodeproof.model.messages import Read, Snapshot
 from nodeproof.system import pci, topology
 from nodeproof.system.files import at, read_fields, read_int, read_text
 
@@ -70,3 +72,8 @@ def read() -> HostState:
         off_the_bus=[gpu.address for gpu in gpus if _is_off_the_bus(gpu.address)],
         not_read=not_read,
     )
+
+
+def snapshots(task: Read) -> Iterator[Snapshot]:
+    yield Snapshot(health=Health(host=[read()]))
+    yield Snapshot(health=Health(log=kernel_log.read_live(task.log_mark)))

@@ -2,19 +2,15 @@
 
 import ctypes
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 import pynvml
 
-from nodeproof.model.gpu_state import (
-    FABRIC_COMPLETED,
-    FABRIC_SUCCESS,
-    NO_RECOVERY,
-    GpuSnapshot,
-    GpuState,
-    pci_address,
-)
-from nodeproof.model.telemetry import THROTTLE_BITS, Sample
+from nodeproof.model import gpu_state
+from nodeproof.model.health import Health
+from nodeproof.model.messages import Read, Snapshot
+from nodeproof.model.telemetry import THROTTLE_BITS, Reading, Sample
 from nodeproof.system import pci
 from nodeproof.system.nvml import LOST, Card, card_with
 
@@ -27,9 +23,9 @@ _LINK_FIELDS = (161, 162, 163)
 _ALL_LINKS_FIELDS = (52, 59, 38)
 _VGPU = 2
 _ECC_KINDS = (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED)
-_FABRIC_STATES = {1: "Not Started", 2: "In Progress", 3: FABRIC_COMPLETED}
+_FABRIC_STATES = {1: "Not Started", 2: "In Progress", 3: gpu_state.FABRIC_COMPLETED}
 _RECOVERIES = {
-    0: NO_RECOVERY,
+    0: gpu_state.NO_RECOVERY,
     1: "Reset",
     2: "Reboot",
     3: "Drain P2P",
@@ -66,9 +62,9 @@ def _words(code: int) -> str:
         return f"NVML error {code}"
 
 
-def _identity(card: Card, state: GpuState) -> None:
+def _identity(card: Card, state: gpu_state.GpuState) -> None:
     if (place := card.ask("PciInfo")) is not None:
-        state.address = pci_address(place.domain, place.bus, place.device)
+        state.address = gpu_state.pci_address(place.domain, place.bus, place.device)
     state.uuid, state.model, state.serial, state.vbios = (
         _text(card.ask(query)) for query in ("UUID", "Name", "Serial", "VbiosVersion")
     )
@@ -106,7 +102,7 @@ def sample(name: str, uuid: str) -> Sample:
     )
 
 
-def _condition(card: Card, state: GpuState) -> None:
+def _condition(card: Card, state: gpu_state.GpuState) -> None:
     state.temperature_c = card.ask("Temperature", pynvml.NVML_TEMPERATURE_GPU)
     state.power_limit_w = _watts(card, "EnforcedPowerLimit") or None
     state.default_power_limit_w = _watts(card, "PowerManagementDefaultLimit") or None
@@ -121,7 +117,7 @@ def _condition(card: Card, state: GpuState) -> None:
         state.processes = len(compute) + sum(process.pid not in pids for process in graphics)
 
 
-def _memory(card: Card, state: GpuState) -> None:
+def _memory(card: Card, state: gpu_state.GpuState) -> None:
     mode = card.ask("EccMode")
     state.ecc_enabled = bool(mode[0]) if mode else None
     state.ecc_corrected, state.ecc_uncorrected = (
@@ -149,7 +145,7 @@ def _memory(card: Card, state: GpuState) -> None:
     state.pages_pending = _flag(card.ask("RetiredPagesPendingStatus"))
 
 
-def _pcie(card: Card, state: GpuState) -> None:
+def _pcie(card: Card, state: gpu_state.GpuState) -> None:
     state.pcie_generation = card.ask("CurrPcieLinkGeneration")
     state.pcie_max_generation = card.ask("MaxPcieLinkGeneration")
     state.pcie_width = card.ask("CurrPcieLinkWidth")
@@ -163,7 +159,7 @@ def _link_errors(card: Card, links: list[int], field: int, all_links_field: int)
     return card.fields([all_links_field])[0] if None in counts else sum(filter(None, counts))
 
 
-def _nvlink(card: Card, state: GpuState) -> None:
+def _nvlink(card: Card, state: gpu_state.GpuState) -> None:
     links = [card.ask("NvLinkState", link) for link in range(pynvml.NVML_NVLINK_MAX_LINKS)]
     up = [link for link, is_up in enumerate(links) if is_up]
     if known := len(links) - links.count(None):
@@ -175,7 +171,7 @@ def _nvlink(card: Card, state: GpuState) -> None:
         )
 
 
-def _fabric(card: Card, state: GpuState) -> None:
+def _fabric(card: Card, state: gpu_state.GpuState) -> None:
     fabric = card.fill("GpuFabricInfoV", getattr(pynvml, "c_nvmlGpuFabricInfo_v2_t", None))
     if fabric is None:
         fabric = card.fill("GpuFabricInfo", _FabricInfo)
@@ -183,11 +179,14 @@ def _fabric(card: Card, state: GpuState) -> None:
         return
     state.fabric_state = _FABRIC_STATES.get(fabric.state)
     # The status means nothing until then, nor if it is itself "not supported".
-    if state.fabric_state == FABRIC_COMPLETED and fabric.status != pynvml.NVML_ERROR_NOT_SUPPORTED:
-        state.fabric_status = _words(fabric.status) if fabric.status else FABRIC_SUCCESS
+    if (
+        state.fabric_state == gpu_state.FABRIC_COMPLETED
+        and fabric.status != pynvml.NVML_ERROR_NOT_SUPPORTED
+    ):
+        state.fabric_status = _words(fabric.status) if fabric.status else gpu_state.FABRIC_SUCCESS
 
 
-def _state(handle: object) -> GpuState:
+def _state(handle: object) -> gpu_state.GpuState:
     card = Card(handle)
     for read in (_identity, _condition, _memory, _pcie, _nvlink, _fabric):
         # Each question to a lost GPU can take seconds.
@@ -197,7 +196,7 @@ def _state(handle: object) -> GpuState:
     return card.state
 
 
-def _not_started(code: int) -> GpuSnapshot:
+def _not_started(code: int) -> gpu_state.GpuSnapshot:
     """Images carry the library to nodes without a GPU, and jobs are denied the GPUs of others."""
     # With the card bound to its driver, "not loaded" means that the device nodes are withheld.
     has_gpu = any(
@@ -206,14 +205,14 @@ def _not_started(code: int) -> GpuSnapshot:
         if gpu.vendor == "NVIDIA"
     )
     if code in LOST:
-        return GpuSnapshot(lost_unnamed=[LOST[code]])
+        return gpu_state.GpuSnapshot(lost_unnamed=[LOST[code]])
     if code in (_NO_LIBRARY, _NO_FUNCTION, _NO_PERMISSION, _BLOCKED) or not has_gpu:
-        return GpuSnapshot(unavailable=_words(code))
-    return GpuSnapshot(driver_error=_words(code))
+        return gpu_state.GpuSnapshot(unavailable=_words(code))
+    return gpu_state.GpuSnapshot(driver_error=_words(code))
 
 
-def _read_all() -> GpuSnapshot:
-    found = GpuSnapshot(at_s=time.monotonic())
+def _read_all() -> gpu_state.GpuSnapshot:
+    found = gpu_state.GpuSnapshot(at_s=time.monotonic())
     with suppress(pynvml.NVMLError):
         found.driver = _text(pynvml.nvmlSystemGetDriverVersion()) or ""
     for index in range(pynvml.nvmlDeviceGetCount()):
@@ -227,10 +226,16 @@ def _read_all() -> GpuSnapshot:
     return found
 
 
-def snapshot() -> GpuSnapshot:
+def snapshot() -> gpu_state.GpuSnapshot:
     # No shutdown: without persistence mode it could unload the driver, and clear its counters.
     try:
         pynvml.nvmlInit()
         return _read_all()
     except pynvml.NVMLError as error:
         return _not_started(error.value)
+
+
+def snapshots(task: Read) -> Iterator[Snapshot]:
+    found = snapshot()
+    readings = [Reading.of(gpu, task.when) for gpu in found.gpus if gpu.uuid]
+    yield Snapshot(health=Health(gpus=[found]), readings=readings)

@@ -2,11 +2,12 @@
 
 import os
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from nodeproof.model.hardware import DeviceInfo
+from nodeproof.model.messages import Read, Snapshot
 from nodeproof.model.telemetry import Sample
 from nodeproof.system import pci
 from nodeproof.system.files import at, read_int, read_text
@@ -56,3 +57,7 @@ def sample(device: DeviceInfo) -> Sample:
 
             return nvml_state.sample(device.name, device.uuid or "")
     return _hwmon(device)
+
+
+def snapshots(task: Read) -> Iterator[Snapshot]:
+    yield Snapshot(samples=[sample(device) for device in task.devices])

@@ -4,16 +4,8 @@ from nodeproof.checks.contract import Check, Comparison, Work
 from nodeproof.checks.memtest.selftest import text
 from nodeproof.checks.memtest.selftest.model import SelftestEvidence, SelftestPlan
 from nodeproof.checks.memtest.selftest.rules import RULES
-from nodeproof.model.messages import Job, Send
 from nodeproof.render.overview import figure_ranges
 from nodeproof.render.views import Views
-
-
-def _run(job: Job[SelftestPlan], send: Send) -> None:
-    from nodeproof.checks.memtest.selftest.job import run
-
-    run(job, send)
-
 
 CHECK = Check(
     name="selftest",
@@ -21,7 +13,7 @@ CHECK = Check(
     evidence=SelftestEvidence,
     at_level=None,
     in_burn_in="once",
-    work=Work(_run),
+    work=Work(f"{__name__}.job"),
     rules=RULES,
     views=Views(table=text.coverage, digest=figure_ranges, title="Selftest", blocks=text.blocks),
     comparison=Comparison(),

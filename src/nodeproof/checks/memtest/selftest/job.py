@@ -4,11 +4,11 @@ import random
 from collections.abc import Sequence
 from typing import Literal
 
+from nodeproof.checks.jobs import Reporter
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.planting import Sites, flip
 from nodeproof.checks.memtest.selftest.model import SelftestEvidence, SelftestPlan, Trial
 from nodeproof.checks.memtest.sweeper import Sweeper
-from nodeproof.checks.reporter import Reporter
 from nodeproof.devices import open_device
 from nodeproof.devices.protocol import Buffer, Device
 from nodeproof.model.messages import Job, Progress, Send

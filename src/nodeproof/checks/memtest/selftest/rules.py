@@ -3,25 +3,22 @@
 from collections.abc import Iterator
 
 from nodeproof.checks.memtest.selftest.model import SelftestResult
-from nodeproof.judge.kinds import Kind
-from nodeproof.judge.rules import Rules, each_result
+from nodeproof.judge.rules import Rules, each_result, failure, note
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import format_numbers
 from nodeproof.model.report import Finding, Report
 
-MISSED = Kind(
+MISSED = failure(
     "selftest.missed",
-    "fail",
     "A planted fault was not reported, or not exactly.",
     "Do not trust a pass on this device. Try another driver or back end, and report the bug.",
 )
-NOISY = Kind(
+NOISY = failure(
     "selftest.noisy",
-    "fail",
     "With no fault planted, a test found mismatches or skipped words.",
     "The device may be faulty; run: nodeproof memtest",
 )
-NO_ALIAS = Kind("selftest.no_alias", "info", "The back end cannot map the same memory twice.")
+NO_ALIAS = note("selftest.no_alias", "The back end cannot map the same memory twice.")
 
 
 def selftest(result: SelftestResult, report: Report) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
-"""How a job sends its results."""
+"""What every job does alike: how it samples a timing, and how it sends its results."""
 
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -35,3 +37,26 @@ class Reporter:
         result = self._job.result(subject, evidence=evidence, measurements=[*measurements])
         result.finished, result.duration_s = finished, round(self.elapsed_s, 3)
         self._send(Update(result))
+
+
+Timing = TypeVar("Timing")
+
+
+class Sampler(NamedTuple):
+    """Takes `least` samples however long they need, and up to `most` while the time lasts."""
+
+    least: int
+    most: int
+    budget_s: float = math.inf
+
+    def count(self, sample_s: float) -> int:
+        """For ranks, which must all agree on the count before they begin."""
+        return max(self.least, int(min(self.most, self.budget_s / sample_s)))
+
+    def run(self, measure: Callable[[int], Timing]) -> list[Timing]:
+        """`measure` gets a new number each time, from which it can make new data."""
+        samples: list[Timing] = []
+        deadline = time.monotonic() + self.budget_s
+        while len(samples) < (self.most if time.monotonic() < deadline else self.least):
+            samples.append(measure(len(samples)))
+        return samples
