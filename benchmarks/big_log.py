@@ -15,7 +15,7 @@ XIDS = b"".join(XID % (n, n) for n in range(10_000))
 # getrusage would count the parent's memory from before exec.
 READER = """
 import json, sys, time
-from nodeproof.judge.kernel_log import findings
+from nodeproof.checks.health.rules.kernel_log import findings
 from nodeproof.system import files, kernel_log
 started = time.perf_counter()
 log = kernel_log.read_file(sys.argv[1])

@@ -12,10 +12,10 @@ from datetime import date
 from pathlib import Path
 
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
+from nodeproof.checks.memtest.model import MemtestPlan
 from nodeproof.checks.memtest.region import Region
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.devices import host_survey, open_device, survey
-from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.seeds import key_for
 
 

@@ -19,11 +19,11 @@ import numpy as np
 
 from harness import Table, claimed, gpu_title, host_title, median_turn
 from nodeproof.checks.reduce import job
-from nodeproof.checks.reduce.request import parse_plan
+from nodeproof.checks.reduce.model import DTYPES
+from nodeproof.checks.reduce.plan import parse_plan
 from nodeproof.devices import host_survey, survey
 from nodeproof.model.messages import Job, Update
 from nodeproof.model.quantities import GIB, Size
-from nodeproof.model.reduce import DTYPES
 
 # On an H100: CUB's for 2^24 elements, and the naive kernel's with 32-bit atomics.
 CUB_US, NAIVE_US = 33.2, 410

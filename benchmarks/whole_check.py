@@ -39,10 +39,10 @@ def level_rows(table, level, runs, most_s):
         table.row("its checks that ran and passed", len(passed & CHECKS), least=len(CHECKS))
 
 
-def verdict_rows(table, runs, company):
+def verdict_rows(table, runs, world):
     verdicts = [report["verdict"] for _, report in runs]
     bad = verdicts.count("fail") + verdicts.count("incomplete")
-    table.row(f"failed or incomplete, of {len(runs)} standard runs{company}", bad, most=0)
+    table.row(f"failed or incomplete, of {len(runs)} standard runs{world}", bad, most=0)
     table.row("warned", verdicts.count("warn"))
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from nodeproof.devices.payload import Payloads, noise
 from nodeproof.model.errors import DeviceError
-from nodeproof.model.links import Wrong
+from nodeproof.model.wrong_data import WrongData
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_wrong_words_are_counted_and_told_apart(device, payloads, words):
     ):
         payloads.queue.write(buffer, 16 * place, spoilt[place].tobytes())
     count = len(places)
-    expected = Wrong(
+    expected = WrongData(
         words=words,
         wrong=count,
         untouched=+(count > 1),

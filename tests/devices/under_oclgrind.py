@@ -4,21 +4,23 @@ import sys
 
 import numpy as np
 
-from nodeproof import checks, devices
+from nodeproof import devices
 from nodeproof.checks.burn.engines import OwnKernel, Shape
-from nodeproof.checks.burn.furnace import Furnace
-from nodeproof.checks.burn.guard import Guard
+from nodeproof.checks.burn.gemm_load import GemmLoad
+from nodeproof.checks.burn.verifier import Verifier
 from nodeproof.checks.compute.evaluator import Evaluator
-from nodeproof.checks.memtest import selftest
+from nodeproof.checks.links import job as links_job
+from nodeproof.checks.links.model import LinksPlan
+from nodeproof.checks.memtest.selftest import job as selftest
 from nodeproof.checks.memtest.sweeper import Sweeper
+from nodeproof.checks.reduce import job as reduce_job
+from nodeproof.checks.reduce.model import DTYPES, ReducePlan, is_float
 from nodeproof.devices.opencl import OpenClQueue
 from nodeproof.devices.payload import Payloads
 from nodeproof.devices.protocol import Launch
 from nodeproof.devices.threads import ThreadGate
 from nodeproof.kernels.program import Program
-from nodeproof.model.links import LinksPlan
-from nodeproof.model.messages import Addendum, Job, Update
-from nodeproof.model.reduce import DTYPES, ReducePlan, is_float
+from nodeproof.model.messages import Job, Update
 
 
 def memtest(device):
@@ -36,8 +38,8 @@ def links(device):
     OpenClQueue.hold = lambda queue: ThreadGate()
     plan = LinksPlan(size_bytes=16 * 1100, copies=1, samples=1)
     events = []
-    checks.run(Job(check="links", devices=(device.info,), plan=plan, seed=1), events.append)
-    found = [event.result for event in events if isinstance(event, Addendum)]
+    links_job.run(Job(check="links", devices=(device.info,), plan=plan, seed=1), events.append)
+    found = [event.result for event in events if isinstance(event, Update)]
     assert sum(len(result.measurements) for result in found) == 8
     payloads, buffer = Payloads(device), device.allocate(16 * 1100)
     payloads.fill(buffer, 1)
@@ -63,7 +65,9 @@ def reduce(device):
         # A whole tile, some words and some elements, over more than one group.
         plan = ReducePlan(elements=4403, dtype=dtype, with_naive=not is_float(dtype), budget_s=0)
         events = []
-        checks.run(Job(check="reduce", devices=(device.info,), plan=plan, seed=1), events.append)
+        reduce_job.run(
+            Job(check="reduce", devices=(device.info,), plan=plan, seed=1), events.append
+        )
         evidence = [event for event in events if isinstance(event, Update)][-1].result.evidence
         assert evidence.series and not any(map(evidence.wrong, evidence.series))
 
@@ -72,8 +76,8 @@ def burn(device):
     queue = device.queue()
     multiplier = OwnKernel(device, queue, "fp32")
     multiplier.shapes = [Shape(128, 16)]
-    furnace = Furnace(device, queue, Guard(device, queue), multiplier, "fp32", seed=1)
-    assert furnace.light(["exact"], lambda: None) and furnace.run(1) == []
+    gemm_load = GemmLoad(device, queue, Verifier(device, queue), multiplier, "fp32", seed=1)
+    assert gemm_load.prepare(["exact"], lambda: None) and gemm_load.run(1) == []
 
 
 def careless(device):

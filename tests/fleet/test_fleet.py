@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nodeproof
+from nodeproof.fleets.hosts import compress, expand
+from nodeproof.fleets.html import fleet_page
 from nodeproof.model.files import to_json
-from nodeproof.model.fleet_hosts import compress, expand
-from nodeproof.render.html import fleet_page
 from support.commands import run
 from support.fleets import cpu_node, eight_gpu_node, gpu_node, pairs_report, small_node, write_fleet
 from support.paths import FIELD
@@ -184,7 +184,7 @@ def test_a_new_power_limit_does_not_keep_a_failure(tmp_path):
     [
         (2, {"size": {"bytes": 2**20}}),
         (4, {"size_bytes": 4096}),
-        (7, {"events": 32}),
+        (7, {"kind": "table", "processes": [], "levels": [], "precisions": [], "events": 32}),
         (9, {"memory": "managed"}),
     ],
 )

@@ -2,11 +2,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.judge import judge
 from nodeproof.model.files import to_json
-from nodeproof.model.hardware import Host, Reading, Unusable
+from nodeproof.model.hardware import Host, Unusable
 from nodeproof.model.report import Measurement, Report, Result
+from nodeproof.model.telemetry import Reading
 from nodeproof.model.trouble import Trouble
+from nodeproof.reports import judge
 from support import reports
 from support.reports import verdict_and_codes
 

@@ -7,11 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 import nodeproof
-from nodeproof.judge import judge
+from nodeproof.checks.health.sources import kernel_log
 from nodeproof.model.limits import Limits
 from nodeproof.model.report import Report
-from nodeproof.render.summary import summary
-from nodeproof.system import kernel_log
+from nodeproof.reports import judge, summary
 from support.paths import RECORDED
 from support.reports import result_of
 

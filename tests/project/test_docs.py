@@ -2,7 +2,8 @@
 
 import re
 
-from nodeproof import judge
+import nodeproof.api  # noqa: F401
+from nodeproof.judge.rules import KINDS
 from support.paths import ROOT
 
 FINDINGS = ROOT / "docs" / "findings.md"
@@ -18,8 +19,12 @@ This table is made from the rules, by `PYTHONPATH=tests python tests/project/tes
 """
 
 
+def every_kind():
+    return {kind for kinds in KINDS.values() for kind in kinds}
+
+
 def findings_page():
-    kinds = sorted(judge.every_kind(), key=lambda kind: (kind.code, kind.severity, kind.meaning))
+    kinds = sorted(every_kind(), key=lambda kind: (kind.code, kind.severity, kind.meaning))
     rows = (f"| `{k.code}` | {k.severity} | {k.meaning} | {k.action} |\n" for k in kinds)
     return HEAD + "".join(rows)
 

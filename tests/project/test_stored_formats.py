@@ -1,17 +1,17 @@
 """What a release stored opens, whole, in every later one. Add files here; never edit them."""
 
 import json
-from typing import get_args
 
 import msgspec
 import pytest
 
 import nodeproof
-from nodeproof.model.compute import EvaluationPlan
-from nodeproof.model.report import Evidence, Plan
+from nodeproof.checks.compute.model import EvaluationPlan
+from nodeproof.checks.registry import CHECKS
+from nodeproof.model.hardware import Unusable
+from nodeproof.model.report import Skip
 from nodeproof.render.exports import FORMATS
-from nodeproof.render.html import node_page
-from nodeproof.render.summary import summary
+from nodeproof.reports import node_page, summary
 from nodeproof.runner.limits_file import load_limits
 from support.paths import DATA, RECORDED
 
@@ -46,7 +46,8 @@ def test_every_kind_of_plan_and_evidence_is_in_a_stored_report():
     results = [result for path in REPORTS for result in nodeproof.load(path).results]
     stored = {type(part) for result in results for part in (result.plan, result.evidence)}
     # `matrix_elements` returns an array, and no report.
-    assert {*get_args(Plan), *get_args(Evidence)} - stored == {EvaluationPlan}
+    declared = {one for check in CHECKS.values() for one in (*check.plans, check.evidence)}
+    assert {*declared, Skip, Unusable} - stored == {EvaluationPlan}
 
 
 def test_the_stored_limits_open_whole_and_judge_as_they_did():

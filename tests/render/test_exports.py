@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 import nodeproof
-from nodeproof.judge import judge
 from nodeproof.model.report import Finding, Measurement, Result, Skip
 from nodeproof.render.exports import FORMATS
+from nodeproof.reports import judge
 from support.paths import RECORDED
 from support.reports import add_mismatches, healthy
 

@@ -9,14 +9,15 @@ import pytest
 from msgspec.structs import replace
 
 import nodeproof
-from nodeproof.judge import judge
-from nodeproof.model.comm import CommEvidence, Match, Rank
-from nodeproof.model.fleet import Distribution, FleetNode, FleetReport
-from nodeproof.model.hardware import THROTTLE_BITS, Host
+from nodeproof.checks.comm.model import CommEvidence, CommPlan, PairResult, Rank
+from nodeproof.checks.health.sources import kernel_log
+from nodeproof.fleets.distributions import MOST_CHARTS
+from nodeproof.fleets.html import fleet_page
+from nodeproof.fleets.model import Distribution, FleetNode, FleetReport
+from nodeproof.model.hardware import Host
 from nodeproof.model.report import Finding, Report, Result
-from nodeproof.render.html import fleet_page, node_page
-from nodeproof.render.html.distributions import MOST_CHARTS
-from nodeproof.system import kernel_log
+from nodeproof.model.telemetry import THROTTLE_BITS
+from nodeproof.reports import judge, node_page
 from support.paths import RECORDED
 from support.reports import add_mismatches, healthy, result_of
 
@@ -132,9 +133,10 @@ def test_the_script_is_inlined_once():
 def test_a_hostile_node_stays_text(browser, tmp_path):
     report = spoiled()
     ranks = [Rank(rank=n, host=HOSTILE, cores="0", machine="m") for n in (0, 1)]
-    match = Match(rank=0, peer=1, buffer="host", latency_us=1, rates_gb_s=(9, 8), size_bytes=8)
+    match = PairResult(rank=0, peer=1, buffer="host", latency_us=1, rates_gb_s=(9, 8), size_bytes=8)
     evidence = CommEvidence(ranks=ranks, matches=[match])
-    report.results.append(Result(check="comm", device="node17", evidence=evidence))
+    plan = CommPlan(test="pairs", backend="mpi", sizes=(8,))
+    report.results.append(Result(check="comm", device="node17", plan=plan, evidence=evidence))
     encoded = msgspec.json.encode(report)
     for name in (b"node17", b"cuda:0"):
         encoded = encoded.replace(name, msgspec.json.encode(HOSTILE)[1:-1])

@@ -3,10 +3,10 @@ import io
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.judge import judge
 from nodeproof.model.trouble import Trouble
-from nodeproof.render.summary import one_line, summary
+from nodeproof.render.summary import one_line
 from nodeproof.render.text import show
+from nodeproof.reports import judge, summary
 from support import reports
 
 

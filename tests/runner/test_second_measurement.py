@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.judge import judge
 from nodeproof.model.messages import Job
 from nodeproof.model.report import Measurement
+from nodeproof.reports import judge
 from nodeproof.runner.limits_file import load_limits
-from nodeproof.runner.second_opinion import confirmed
+from nodeproof.runner.remeasure import confirmed
 from support import reports
 from support.commands import measured, report_of
 from support.faults.memtest import slow_first_runs

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from nodeproof.judge import judge
 from nodeproof.model.messages import Job, Update
+from nodeproof.reports import judge
 from support import reports
 from support.devices import find_device
 

@@ -18,7 +18,7 @@ LOG = "NODEPROOF_TEST_FAULT_LOG"
 PRELUDE = "NODEPROOF_TEST_PRELUDE"
 GROUP = "NODEPROOF_TEST_GROUP"
 WORKER = "nodeproof.runner.worker"
-SOCKET_PREFIX = "nodeproof.runner.rivals.SOCKET_PREFIX"
+SOCKET_PREFIX = "nodeproof.runner.concurrent_runs.SOCKET_PREFIX"
 
 _SUPPORT = __file__.rpartition("/")[0]
 _BROKEN_FAULT_EXIT = 70

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from nodeproof.checks.burn import engines, guard
+from nodeproof.checks.burn import engines, verifier
 from nodeproof.checks.comm import mailboxes
 from nodeproof.checks.compute.kernels import gpu, layouts
 from nodeproof.checks.compute.processes import PROCESSES
@@ -10,9 +10,9 @@ from nodeproof.checks.links import programs as links
 from nodeproof.checks.memtest.catalogue import TESTS, Setup
 from nodeproof.checks.memtest.programs import family_of, program_for
 from nodeproof.checks.reduce import programs as reduce
+from nodeproof.checks.reduce.model import DTYPES
 from nodeproof.devices import payload, streams
 from nodeproof.kernels.program import Program
-from nodeproof.model.reduce import DTYPES
 
 
 def _memtest() -> dict[str, Program]:
@@ -46,7 +46,7 @@ def every_program() -> dict[str, Program]:
             "payload": payload.program_for(payload.noise),
             "comm-terms": payload.program_for(mailboxes.terms),
             "links-cycle": payload.program_for(links.next_line),
-            "burn-guard": guard.PROGRAM,
+            "burn-guard": verifier.PROGRAM,
             "burn-float": engines.program_for("float"),
             "burn-double": engines.program_for("double"),
             "links-copy": links.COPY,

@@ -1,11 +1,11 @@
 """Facts as a healthy eight-GPU node would report them, for tests to spoil."""
 
-from nodeproof.judge import judge
+from nodeproof.checks.memtest.model import Area, MemtestEvidence, MemtestPlan, Mismatch
+from nodeproof.checks.memtest.model import TestRecord as Record
 from nodeproof.model.hardware import DeviceInfo, Host
-from nodeproof.model.memtest import Area, MemtestEvidence, MemtestPlan, Mismatch
-from nodeproof.model.memtest import TestRecord as Record
 from nodeproof.model.quantities import GIB, MIB
 from nodeproof.model.report import Measurement, Report, Result
+from nodeproof.reports import judge
 
 
 def gpu(index):

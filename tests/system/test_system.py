@@ -2,9 +2,11 @@ import os
 
 import pytest
 
+from nodeproof.checks.health.sources import edac
 from nodeproof.devices import host_survey, open_device
+from nodeproof.model.messages import Read
 from nodeproof.model.quantities import GIB, MIB
-from nodeproof.system import cgroup, cpus, edac, memory, nvidia
+from nodeproof.system import cgroup, cpus, memory, nvidia
 
 
 def test_without_limits_the_machines_free_memory_counts(machine):
@@ -73,10 +75,10 @@ def test_shared_caches_count_once(machine):
 
 
 def test_missing_ecc_counters_are_unknown_and_not_zero(machine):
-    assert edac.reading("before").ecc_corrected is None
+    assert next(edac.snapshots(Read("ECC"))).readings[0].ecc_corrected is None
     for controller in (0, 1):
         machine.write(f"/sys/devices/system/edac/mc/mc{controller}/ce_count", 3)
-    assert edac.reading("after").ecc_corrected == 6
+    assert next(edac.snapshots(Read("ECC"))).readings[0].ecc_corrected == 6
 
 
 @pytest.mark.parametrize(

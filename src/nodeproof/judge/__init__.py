@@ -6,7 +6,16 @@ from msgspec.structs import replace
 
 from nodeproof.judge import ecc, limits, runs, sensors, speed
 from nodeproof.judge.rules import KINDS, Judged, Rule, cause_of
-from nodeproof.model.report import OWN_RESULTS, WORST_FIRST, Finding, Report, Result, Status, worst
+from nodeproof.model.report import (
+    OWN_RESULTS,
+    WORST_FIRST,
+    Finding,
+    Report,
+    Result,
+    Skip,
+    Status,
+    worst,
+)
 
 Checks = Mapping[str, Judged]
 
@@ -48,7 +57,8 @@ def _graded(result: Result, found: Iterable[Finding], report: Report, checks: Ch
 def _is_foreign(result: Result, checks: Checks) -> bool:
     """A newer release wrote it, so we have no rules for it."""
     if result.check in checks:
-        return isinstance(result.plan, dict) or isinstance(result.evidence, dict)
+        has_evidence = not isinstance(result.evidence, Skip | None)
+        return has_evidence and not checks[result.check].can_read(result)
     return result.check not in OWN_RESULTS
 
 

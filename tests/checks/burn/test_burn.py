@@ -9,17 +9,18 @@ import pytest
 from msgspec.structs import replace
 
 import nodeproof
-from nodeproof.checks.burn import job, request
+from nodeproof.checks.burn import job
+from nodeproof.checks.burn import plan as request
 from nodeproof.checks.burn.engines import OwnKernel, Shape
 from nodeproof.checks.burn.formats import FORMATS
-from nodeproof.checks.burn.furnace import Furnace
-from nodeproof.checks.burn.guard import COPIES, Guard
-from nodeproof.judge import judge
-from nodeproof.model.burn import BurnEvidence, Heat
+from nodeproof.checks.burn.gemm_load import GemmLoad
+from nodeproof.checks.burn.model import BurnEvidence, Phase
+from nodeproof.checks.burn.verifier import COPIES, Verifier
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.files import to_json
-from nodeproof.model.hardware import Sample
 from nodeproof.model.report import Measurement, Result
+from nodeproof.model.telemetry import Sample
+from nodeproof.reports import judge
 from nodeproof.runner.telemetry import Recorder
 from nodeproof.system import memory
 from support import reports
@@ -37,7 +38,7 @@ def test_a_healthy_device_burns_in_each_precision_that_it_has(device_name):
     (result,) = report["results"]
     heats = result["evidence"]["heats"]
     assert (code, codes(report)) == (0, set()) and all(h["proved"] and h["products"] for h in heats)
-    done = [heat["precision"] for heat in heats]
+    done = [phase["precision"] for phase in heats]
     assert result["evidence"]["unavailable"] + done == ["bf16", "tf32", "fp32", "fp64"]
     assert [m["params"]["precision"] for m in measured(result, "flops")] == done
     assert len(measured(result, "first_flops")) == len(done) and result["telemetry"]["at_s"]
@@ -48,9 +49,9 @@ def test_one_wrong_bit_in_one_product_fails_and_is_placed(plant, device_name, pr
     faulty = plant(corrupt_products("one bit", product))
     flags = ("--duration", 1.5, "--precision", precision, "--device", device_name)
     code, report = report_of("burn", *flags, env=faulty)
-    (heat,) = report["results"][0]["evidence"]["heats"]
-    (spot,) = heat["spots"]
-    assert (code, codes(report), heat["mismatches"]) == (1, {"burn.mismatch"}, 1)
+    (phase,) = report["results"][0]["evidence"]["heats"]
+    (spot,) = phase["spots"]
+    assert (code, codes(report), phase["mismatches"]) == (1, {"burn.mismatch"}, 1)
     assert (spot["product"], spot["row"] + spot["column"]) == (
         product,
         2 if precision == "fp32" else 1,
@@ -61,36 +62,36 @@ def test_one_wrong_bit_in_one_product_fails_and_is_placed(plant, device_name, pr
 @pytest.mark.parametrize("how", ["one bit", "misplaced element"])
 def test_a_fault_that_is_always_there_fails_the_proof(plant, how):
     code, report = report_of(*BRIEF, "--device", "host", env=plant(corrupt_products(how)))
-    (heat,) = report["results"][0]["evidence"]["heats"]
-    assert (code, heat["proved"], heat["mismatches"]) == (1, False, 0)
+    (phase,) = report["results"][0]["evidence"]["heats"]
+    assert (code, phase["proved"], phase["mismatches"]) == (1, False, 0)
 
 
 def test_a_product_that_was_never_made_is_all_wrong(plant):
     lazy = plant(corrupt_products("never made", product=2))
     code, report = report_of(*BRIEF, "--device", "host", env=lazy)
-    (heat,) = report["results"][0]["evidence"]["heats"]
-    assert (code, heat["mismatches"]) == (1, heat["side"] ** 2)
+    (phase,) = report["results"][0]["evidence"]["heats"]
+    assert (code, phase["mismatches"]) == (1, phase["side"] ** 2)
 
 
 def cold_furnace(device):
     queue = device.queue()
     multiplier = OwnKernel(device, queue, "fp32")
     multiplier.shapes = [Shape(768, 16), Shape(768, 32)]
-    return Furnace(device, queue, Guard(device, queue), multiplier, "fp32", seed=1)
+    return GemmLoad(device, queue, Verifier(device, queue), multiplier, "fp32", seed=1)
 
 
 def test_matrices_that_were_never_filled_prove_nothing(monkeypatch):
-    monkeypatch.setattr(Guard, "fill", lambda *_: None)
+    monkeypatch.setattr(Verifier, "fill", lambda *_: None)
     with opened("host") as device:
-        furnace = cold_furnace(device)
-        assert furnace.light(["exact"], lambda: None) is False
-        furnace.release()
+        gemm_load = cold_furnace(device)
+        assert gemm_load.prepare(["exact"], lambda: None) is False
+        gemm_load.release()
 
 
 @pytest.mark.parametrize(("times", "depth"), [([9, 0.01, 0.02], 32), ([9, 9], 16)])
 def test_a_slow_device_gets_smaller_products_but_one_pause_does_not(monkeypatch, times, depth):
     seconds = iter(times)
-    monkeypatch.setattr(Furnace, "_seconds", lambda *_: next(seconds))
+    monkeypatch.setattr(GemmLoad, "_seconds", lambda *_: next(seconds))
     with opened("host") as device:
         assert cold_furnace(device).shape.depth == depth
 
@@ -115,9 +116,9 @@ def test_nan_never_compares_as_equal(device, precision, value):
     golden, outputs = device.allocate(numbers.nbytes), device.allocate(COPIES * numbers.nbytes)
     queue.write(golden, 0, numbers.tobytes())
     queue.write(outputs, 0, numbers.tobytes() * COPIES)
-    guard = Guard(device, queue)
-    guard.compare(outputs, golden, kind)
-    (verdict,) = guard.verdicts()
+    verifier = Verifier(device, queue)
+    verifier.compare(outputs, golden, kind)
+    (verdict,) = verifier.verdicts()
     assert verdict.wrong == 0 if value == 1.5 else verdict == (COPIES, 77)
     assert queue.read(outputs, 0, outputs.size_bytes) == b"\xff" * outputs.size_bytes
     device.release(golden), device.release(outputs)
@@ -141,9 +142,9 @@ def burnt(device, samples):
     recorder = Recorder()
     for second, sample in enumerate(samples):
         recorder.add(Sample(device=device.name, **sample), second)
-    heat = Heat(precision="bf16", engine="cuBLAS", side=8192, depth=8192, proved=True, products=4)
+    phase = Phase(precision="bf16", engine="cuBLAS", side=8192, depth=8192, proved=True, products=4)
     figures = [Measurement(name="mismatches", value=0, unit="count", params={"precision": "bf16"})]
-    facts = {"evidence": BurnEvidence(heats=[heat]), "telemetry": recorder.telemetry}
+    facts = {"evidence": BurnEvidence(heats=[phase]), "telemetry": recorder.telemetry}
     return Result(check="burn", device=device.name, measurements=figures, finished=True, **facts)
 
 
@@ -205,7 +206,7 @@ def test_bad_input_is_refused(arguments):
 
 def test_the_last_element_of_a_burns_last_batch_is_compared(monkeypatch):
     """Each batch takes a second by the job's clock, whatever the machine's load."""
-    run, compare, batches = Furnace.run, Guard.compare, []
+    run, compare, batches = GemmLoad.run, Verifier.compare, []
 
     def counted(self, groups):
         batches.append(groups)
@@ -217,12 +218,12 @@ def test_the_last_element_of_a_burns_last_batch_is_compared(monkeypatch):
         compare(self, outputs, *rest)
 
     monkeypatch.setattr(job, "time", SimpleNamespace(monotonic=lambda: len(batches)))
-    monkeypatch.setattr(Furnace, "run", counted)
-    monkeypatch.setattr(Furnace, "_room_bytes", lambda self: 0)  # The smallest shape.
-    monkeypatch.setattr(Guard, "compare", spoilt)
+    monkeypatch.setattr(GemmLoad, "run", counted)
+    monkeypatch.setattr(GemmLoad, "_room_bytes", lambda self: 0)  # The smallest shape.
+    monkeypatch.setattr(Verifier, "compare", spoilt)
     plan = request.parse_plan(duration=5, precision="fp32", data="both")
     result, found = outcome("burn", job.run, plan)
-    (heat,) = result.evidence.heats
-    assert (found, heat.mismatches) == ({"burn.mismatch"}, 1)
-    (spot,) = heat.spots
-    assert (spot.product, spot.row, spot.column) == (heat.products, heat.side - 1, heat.side - 1)
+    (phase,) = result.evidence.heats
+    assert (found, phase.mismatches) == ({"burn.mismatch"}, 1)
+    (spot,) = phase.spots
+    assert (spot.product, spot.row, spot.column) == (phase.products, phase.side - 1, phase.side - 1)

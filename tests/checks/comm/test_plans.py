@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from nodeproof.checks.comm import request
+from nodeproof.checks.comm import plan as request
 from nodeproof.checks.comm.mailboxes import terms
+from nodeproof.checks.comm.model import CommEvidence, CommPlan, PairResult, Rank
 from nodeproof.checks.comm.tournament import rematches, tournament
-from nodeproof.judge import judge
-from nodeproof.model.comm import CommEvidence, CommPlan, Match, Rank
 from nodeproof.model.levels import Level
 from nodeproof.model.report import Measurement, Result
+from nodeproof.reports import judge
 from support import reports
 
 
@@ -53,7 +53,7 @@ def slow_findings(hosts, is_slow, crowded=False, passing=False):
         rates = (noise.uniform(40, 48), noise.uniform(40, 48) / (3 if slowed else 1))
         figures = {"latency_us": noise.uniform(1.5, 3), "rates_gb_s": rates, "size_bytes": 1}
         matches += [
-            Match(rank=pair[0], peer=pair[1], buffer="host", repeated=pair in again, **figures)
+            PairResult(rank=pair[0], peer=pair[1], buffer="host", repeated=pair in again, **figures)
         ]
     ranks = [Rank(rank=n, host=host, cores="0-3", machine=host) for n, host in enumerate(hosts)]
     result = Result(

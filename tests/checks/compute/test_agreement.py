@@ -36,10 +36,10 @@ def test_a_slip_in_a_late_round_is_counted(monkeypatch):
     monkeypatch.setattr(Evaluator, "download", slipping)
     device = HostDevice(find_device("host"))
     evaluator = Evaluator(device, "eemumu", "double", None)
-    witness = agreement._Witness(evaluator, known_events("eemumu", 1), 2 * DISTINCT_EVENTS)
+    replica = agreement._Replica(evaluator, known_events("eemumu", 1), 2 * DISTINCT_EVENTS)
     # By count, not by the clock: a loaded machine may have time for only the first rounds.
     with suppress(StopIteration):
-        witness.work(math.inf, beat=iter(range(9)).__next__)
+        replica.work(math.inf, beat=iter(range(9)).__next__)
     evaluator.close(), device.close()
-    run = witness.tally.run()
-    assert (run.slips, run.compared) == (1, witness.rounds * 2 * DISTINCT_EVENTS)
+    run = replica.tally.run()
+    assert (run.slips, run.compared) == (1, replica.rounds * 2 * DISTINCT_EVENTS)

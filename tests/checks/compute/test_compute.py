@@ -8,13 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 import nodeproof
-from nodeproof.checks.compute import rambo, reference, request, simd
+from nodeproof.checks.compute import plan as request
+from nodeproof.checks.compute import rambo, reference, simd
+from nodeproof.checks.compute.model import Accuracy, Case, Cell, ComputeEvidence, Run
 from nodeproof.checks.compute.processes import PROCESSES
-from nodeproof.judge import judge
-from nodeproof.model.compute import Accuracy, Case, Cell, ComputeEvidence, Run
 from nodeproof.model.levels import Level
 from nodeproof.model.report import Measurement, Result
-from nodeproof.render.summary import summary
+from nodeproof.reports import judge, summary
 from support.commands import codes, measured, report_of, run
 from support.faults.compute import corrupt_results, memory_for_batches, wrong_reference
 from support.faults.devices import drop_batched_launches

@@ -10,12 +10,14 @@ import pytest
 from msgspec.structs import replace
 
 import nodeproof
-from nodeproof.judge.gpu_state import findings
+from nodeproof.checks.health.rules.gpu_state import findings
+from nodeproof.checks.health.sources import smi, smi_text
 from nodeproof.model.errors import UsageError
 from nodeproof.model.gpu_state import GpuSnapshot, GpuState
-from nodeproof.model.links import PcieLink
+from nodeproof.model.hardware import PcieLink
+from nodeproof.model.messages import Read
 from nodeproof.model.report import WORST_FIRST
-from nodeproof.system import files, smi, smi_text
+from nodeproof.system import files
 from support.paths import FIELD
 
 ADDRESS = "0000:2a:00.0"
@@ -436,7 +438,7 @@ class Library:
 def nvml(monkeypatch, tmp_path):
     import pynvml
 
-    from nodeproof.system import nvml_state
+    from nodeproof.checks.health.sources import nvml_state
 
     library = Library()
     monkeypatch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
@@ -463,6 +465,7 @@ def test_an_older_driver_tells_of_its_fabric_by_the_older_call(nvml):
 
 
 def test_the_checks_read_the_same_card(nvml):
+    from nodeproof.checks.health.sources import nvml_state
     from nodeproof.system import nvml as reader
 
     nvml.fields[90] = 25_000
@@ -471,9 +474,9 @@ def test_the_checks_read_the_same_card(nvml):
     nvml.answers |= {"P2PStatus": (0,), "NvLinkRemoteDeviceType": (2,)}
     nvml.answers |= {f"{end}PcieLinkWidth": (16,) for end in ("Curr", "Max")}
     nvml.answers |= {"CurrPcieLinkGeneration": (4,), "MaxPcieLinkGeneration": (5,)}
-    (reading,) = reader.readings("after")
+    ((reading,),) = (one.readings for one in nvml_state.snapshots(Read("GPUs", when="after")))
     assert (reading.source, reading.ecc_corrected, reading.remapped_rows) == ("GPU-1", 7, 3)
-    sample = reader.sample("cuda:0", "GPU-1")
+    sample = nvml_state.sample("cuda:0", "GPU-1")
     assert (sample.temperature_c, sample.power_w, sample.throttles) == (40, 71.2, ("power cap",))
     assert reader.pcie_link("GPU-1") == PcieLink(
         generation=4, width=16, max_generation=5, max_width=16
@@ -481,7 +484,7 @@ def test_the_checks_read_the_same_card(nvml):
     pair = ("GPU-1", "GPU-2")
     assert (reader.is_nvlinked(*pair), reader.nvlink_gb_s(*pair)) == (True, 450)
     nvml.errors = dict.fromkeys(("HandleByUUID", "HandleByIndex"), 15)
-    assert reader.readings("after") == [] and reader.sample("cuda:0", "GPU-1").power_w is None
+    assert reader.readings("after") == [] and nvml_state.sample("cuda:0", "GPU-1").power_w is None
     assert (
         reader.is_nvlinked(*pair) is reader.nvlink_gb_s(*pair) is reader.pcie_link("GPU-1") is None
     )

@@ -5,13 +5,14 @@ import json
 import pytest
 
 import nodeproof
-from nodeproof.judge import host_state
+from nodeproof.checks.health.rules import host_state
+from nodeproof.checks.health.sources.host_state import read
+from nodeproof.checks.registry import SOURCES
 from nodeproof.model.health import Health
 from nodeproof.model.kernel_log import KernelLog
-from nodeproof.model.messages import Inspected
-from nodeproof.runner import survey
+from nodeproof.model.messages import Snapshot
+from nodeproof.runner import telemetry
 from nodeproof.runner.options import Options
-from nodeproof.system.host_state import read
 from support.commands import codes, region_of, report_of, run, start, wait_for
 from support.faults.node import on_machine
 from support.faults.process import hang_in, no_workers
@@ -91,14 +92,14 @@ def test_a_log_that_cannot_be_read_again_keeps_what_was_read(monkeypatch):
     reads = iter(logs)
 
     def supervise(tasks, on_event, *_):
-        on_event(tasks[0], Inspected(Health(log=next(reads))))
+        on_event(tasks[0], Snapshot(health=Health(log=next(reads))))
         return [None]
 
-    monkeypatch.setattr(survey, "supervise", supervise)
-    lookout = survey.Lookout(host_health=True)
+    monkeypatch.setattr(telemetry, "supervise", supervise)
+    taken = telemetry.TelemetryLog([SOURCES["host"]])
     for when in ("before", "after"):
-        lookout.look([], when, Options.parse("host", None, 60))
-    assert (lookout.health.log.lines, lookout.health.log.unreadable) == (9, "no answer")
+        taken.take(when, Options.parse("host", None, 60))
+    assert (taken.health.log.lines, taken.health.log.unreadable) == (9, "no answer")
 
 
 def test_a_switch_is_not_shown_as_a_sound_gpu(tmp_path):

@@ -4,10 +4,11 @@ import sys
 
 import pytest
 
-from nodeproof.judge.kernel_log import findings
+from nodeproof.checks.health.rules.kernel_log import findings
+from nodeproof.checks.health.sources import kernel_log
 from nodeproof.model.errors import UsageError
 from nodeproof.model.kernel_log import MAX_EVENTS, MAX_SAMPLE
-from nodeproof.system import files, kernel_log
+from nodeproof.system import files
 from support.paths import FIELD
 
 GPU = "0000:3b:00.0"

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 
 import nodeproof
-from nodeproof.render.links import coverage
+from nodeproof.checks.links.text import coverage
 from support.commands import codes, measured, report_of, run
 from support.devices import find_device
 from support.faults.devices import force_peer_access, one_card_as_two, opencl_as_gpus

@@ -8,15 +8,15 @@ import pytest
 from msgspec.structs import replace
 
 from nodeproof.checks.links import bandwidth
+from nodeproof.checks.links.model import Flow, LinksEvidence, LinksPlan, Path, Transfer
 from nodeproof.checks.links.paths import Paths
 from nodeproof.checks.links.rates import rates_of
 from nodeproof.checks.links.scenarios import every_scenario
+from nodeproof.checks.links.timeline import timeline
 from nodeproof.devices.protocol import Reach
-from nodeproof.judge import judge
-from nodeproof.model.links import Flow, LinksEvidence, LinksPlan, Path, PcieLink, Transfer
+from nodeproof.model.hardware import PcieLink
 from nodeproof.model.report import Measurement, Result
-from nodeproof.render.summary import summary
-from nodeproof.render.timeline import timeline
+from nodeproof.reports import judge, summary
 from nodeproof.system import topology
 from support import reports
 
@@ -66,7 +66,7 @@ def test_flows_that_take_turns_add_up_to_one_link():
 def test_a_spent_budget_leaves_copies_long_enough_to_time(monkeypatch, rate_gb_s, size_mib):
     monkeypatch.setattr(bandwidth, "room_bytes", lambda *_: 16 * 2**30)
     fabric = SimpleNamespace(infos={"cuda:0": reports.gpu(0)})
-    meter = bandwidth.Meter(fabric, planned(DIRECT)[0], 1, beat=None)
+    meter = bandwidth.BandwidthMeter(fabric, planned(DIRECT)[0], 1, beat=None)
     meter.batch = lambda size, copies, gated: [[0, size / rate_gb_s / GB]]
     assert meter.shape(LinksPlan(budget_s=35), sample_s=-1) == (size_mib * 2**20, 4)
 

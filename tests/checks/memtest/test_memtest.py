@@ -5,8 +5,8 @@ import platform
 import pytest
 
 from nodeproof.checks.memtest import job as memtest
+from nodeproof.checks.memtest.model import MemtestPlan
 from nodeproof.devices.host import HostQueue
-from nodeproof.model.memtest import MemtestPlan
 from nodeproof.model.quantities import GIB, MIB, Size
 from support.commands import SMALL_MEMTEST, codes, measured, report_of
 from support.faults.memtest import short_level, steady_clock

@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.checks.memtest import request
-from nodeproof.checks.memtest.ledger import Ledger
+from nodeproof.checks.memtest import plan as request
+from nodeproof.checks.memtest.accumulator import Accumulator
 from nodeproof.checks.memtest.log import Outcome, Record
+from nodeproof.checks.memtest.model import Area, MemtestEvidence, MemtestPlan
 from nodeproof.checks.memtest.region import Region
 from nodeproof.devices.protocol import Buffer
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.memtest import Area, MemtestEvidence, MemtestPlan
 from nodeproof.model.quantities import GIB, MIB, Size
 
 GPU = DeviceInfo(
@@ -88,14 +88,14 @@ def test_devices_on_the_hosts_memory_share_one_budget(machine):
 
 
 def test_the_ledger_stays_small_and_exact_over_a_long_bad_run():
-    ledger = Ledger(MemtestEvidence(free_bytes=0, wanted_bytes=0, region_bytes=80 * GIB))
+    accumulator = Accumulator(MemtestEvidence(free_bytes=0, wanted_bytes=0, region_bytes=80 * GIB))
     for number in range(1, 5001):
         offset = number * 16 * MIB
         area = Area(first_offset=offset, last_offset=offset + 8, mismatches=2**27)
         outcome = Outcome(1.0, 3 * 10**9, records=[Record(offset, 0, 1, 1)], areas=[area])
-        ledger.add(outcome, 2, number, 1)
-    evidence = ledger.evidence
+        accumulator.add(outcome, 2, number, 1)
+    evidence = accumulator.evidence
     assert evidence.mismatches == sum(area.mismatches for area in evidence.areas) == 5000 * 2**27
     assert len(evidence.records) == 64 and len(evidence.areas) <= 64
-    bandwidth = ledger.measurements()[-1]
+    bandwidth = accumulator.measurements()[-1]
     assert bandwidth.value == 3 and 32 <= len(bandwidth.samples) <= 64

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.judge import judge
 from nodeproof.model.quantities import GIB, MIB, Size
+from nodeproof.reports import judge
 from support import reports
 from support.reports import verdict_and_codes
 

@@ -11,20 +11,21 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.checks.reduce import golden, job, programs, request
-from nodeproof.checks.reduce.adder import MOST_RUNS, Adder
+from nodeproof.checks.reduce import golden, job, programs
+from nodeproof.checks.reduce import plan as request
 from nodeproof.checks.reduce.array import Array
+from nodeproof.checks.reduce.model import DTYPES, FILLS, Answer, ReducePlan
+from nodeproof.checks.reduce.reducer import MOST_RUNS, Reducer
+from nodeproof.checks.reduce.text import coverage
 from nodeproof.devices.host import HostDevice
-from nodeproof.judge import judge
 from nodeproof.kernels import dialects, jit
 from nodeproof.model.errors import OutOfMemoryError, UsageError
 from nodeproof.model.hardware import DeviceInfo, Host
 from nodeproof.model.levels import Level
 from nodeproof.model.messages import Job, Update
 from nodeproof.model.quantities import GIB, MIB
-from nodeproof.model.reduce import DTYPES, FILLS, Answer, ReducePlan
 from nodeproof.model.report import Report
-from nodeproof.render.reduce import coverage
+from nodeproof.reports import judge
 from nodeproof.system import memory
 from support.commands import measured, report_of, run
 from support.devices import find_device
@@ -91,7 +92,7 @@ def test_the_naive_kernel_takes_integers_up_to_its_limit():
 
 
 def test_planning_needs_no_numpy():
-    code = "import sys, nodeproof.checks.reduce.request; sys.exit('numpy' in sys.modules)"
+    code = "import sys, nodeproof.checks.reduce.plan; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -139,17 +140,17 @@ def test_the_golden_sum_is_exact_and_the_data_have_both_signs(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_sums_are_right_and_repeatable_at_every_edge(device, dtype):
-    adder = Adder(device, dtype, "tuned", 1)
+    reducer = Reducer(device, dtype, "tuned", 1)
     for elements in (0, 1, 257, 4096, 70_003, 2**24 + 1):
         plan = ReducePlan(elements=elements, dtype=dtype)
         array = Array(device, plan, KEY)
         parts = list(array.fill())
-        adder.warm_up(parts)
-        (total,) = set(adder.run(parts, 3).sums)
+        reducer.warm_up(parts)
+        (total,) = set(reducer.run(parts, 3).sums)
         array.close()
         due = golden.golden_sum(plan, KEY, lambda _: None).value
         assert abs(total - due) <= programs.bound(plan), elements
-    adder.close()
+    reducer.close()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -185,13 +186,13 @@ def test_more_elements_than_32_bits_count():
     ("dtype", "planted"), [("int32", 7), ("float64", math.nan), ("float64", 0), ("float64", 1e300)]
 )
 def test_one_wrong_element_fails_and_is_located(device_name, monkeypatch, dtype, planted):
-    warm_up = Adder.warm_up
+    warm_up = Reducer.warm_up
 
     def damaging(self, parts):
         self._queue.write(parts[0].buffer, 0x1230, np.array(planted, dtype).tobytes())
         warm_up(self, parts)
 
-    monkeypatch.setattr(Adder, "warm_up", damaging)
+    monkeypatch.setattr(Reducer, "warm_up", damaging)
     result = summed(find_device(device_name), elements=100_001, dtype=dtype)
     assert result.status == "fail" and {name for _, name in names(result)} == {"sum"}
     assert {finding.code for finding in result.findings} == {"reduce.wrong"}
@@ -199,14 +200,14 @@ def test_one_wrong_element_fails_and_is_located(device_name, monkeypatch, dtype,
 
 
 def test_one_timed_run_that_does_nothing_fails(monkeypatch):
-    launch = Adder._launch
+    launch = Reducer._launch
     seen = []
 
     def lazy(self, part, number):
         seen.append(number)
         return launch(self, part._replace(elements=0) if len(seen) == 3 else part, number)
 
-    monkeypatch.setattr(Adder, "_launch", lazy)
+    monkeypatch.setattr(Reducer, "_launch", lazy)
     (finding,) = summed(HOST, elements=1000, dtype="float32").findings
     assert "wrong in 1 of" in finding.message and "intact" in finding.message
 
@@ -274,12 +275,12 @@ def test_the_command_reports_the_sum_and_refuses_bad_input():
 
 
 def test_a_sum_that_is_one_short_in_the_last_run_of_a_sample_fails(monkeypatch):
-    launch = Adder._launch
+    launch = Reducer._launch
 
     def short(self, part, run):
         return launch(self, part._replace(elements=999) if run == MOST_RUNS - 1 else part, run)
 
-    monkeypatch.setattr(Adder, "_launch", short)
+    monkeypatch.setattr(Reducer, "_launch", short)
     monkeypatch.setattr(job, "_SAMPLE_S", 1e3)
     result, found = outcome("reduce", job.run, ReducePlan(elements=1000, fill="ones", budget_s=0))
     assert found == {"reduce.wrong"} and "999, not 1000" in result.findings[0].message

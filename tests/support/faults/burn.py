@@ -17,7 +17,7 @@ def _misplace_element(load, output):
 _PRODUCT_FAULTS = {
     "one bit": _flip_bit,
     "misplaced element": _misplace_element,
-    "never made": lambda load, output: load._guard.spoil(output),
+    "never made": lambda load, output: load._verifier.spoil(output),
 }
 
 
@@ -26,8 +26,8 @@ def corrupt_products(how, product=None, device=None):
     """`how` is a key of `_PRODUCT_FAULTS`. `product` counts from the first that is kept."""
     spoil = _PRODUCT_FAULTS[how]
 
-    @wrap("nodeproof.checks.burn.furnace.Furnace.light")
-    def faulty(light, load, *arguments):
+    @wrap("nodeproof.checks.burn.gemm_load.GemmLoad.prepare")
+    def faulty(prepare, load, *arguments):
         multiply, numbers = load._multiplier.multiply, count(-1)
 
         def spoilt(outputs, *rest):
@@ -38,7 +38,7 @@ def corrupt_products(how, product=None, device=None):
 
         if device in (None, load._device.info.name):
             load._multiplier.multiply = spoilt
-        return light(load, *arguments)
+        return prepare(load, *arguments)
 
 
 @fault

@@ -23,7 +23,7 @@ def opencl_as_gpus():
 def one_card_as_two():
     """cuda:0 and cuda:1 are two contexts on the first card."""
 
-    @wrap("nodeproof.devices.survey")
+    @wrap("nodeproof.devices.cuda.survey")
     def twice(survey, backend):
         return [replace(survey(backend)[0], name=f"cuda:{index}") for index in (0, 1)]
 

@@ -69,7 +69,7 @@ def only_pinned_memory():
 @fault
 def short_level(seconds):
     """The memory test's share of the standard level."""
-    assign("nodeproof.checks.memtest.request._STANDARD_S", seconds)
+    assign("nodeproof.checks.memtest.plan._STANDARD_S", seconds)
 
 
 @fault
@@ -80,10 +80,11 @@ def steady_clock(bytes_per_s):
         "nodeproof.checks.memtest.job.MemoryRun._seconds_for",
         lambda run, moved: moved / bytes_per_s,
     )
-    assign(
-        "nodeproof.checks.memtest.job.MemoryRun._elapsed_s",
-        property(lambda run: run._bytes_done / bytes_per_s),
-    )
+
+    @wrap("nodeproof.checks.memtest.job.MemoryRun._claim")
+    def by_the_bytes(claim, run):
+        type(run._reporter).elapsed_s = property(lambda _: run._bytes_done / bytes_per_s)
+        claim(run)
 
 
 @fault

@@ -5,7 +5,8 @@ import threading
 from itertools import count
 from pathlib import Path
 
-from nodeproof.model.hardware import Reading, Sample
+from nodeproof.model.messages import Snapshot
+from nodeproof.model.telemetry import Reading, Sample
 from nodeproof.system import launchers
 from support.planting import WORKER, assign, fault
 
@@ -49,14 +50,15 @@ def sensors_read(temperature_c, rise_c=0, power_w=None):
     def sample(info):
         return Sample(device=info.name, temperature_c=next(degrees), power_w=power_w)
 
-    assign("nodeproof.system.sensors.sample", sample)
+    assign("nodeproof.checks.health.sources.sensors.sample", sample)
 
 
 @fault
 def ecc_error_during_run(source):
     """An uncorrected one, as NVML counts it."""
 
-    def readings(when):
-        return [Reading(source=source, when=when, ecc_uncorrected=int(when == "after"))]
+    def snapshots(task):
+        count = int(task.when == "after")
+        yield Snapshot(readings=[Reading(source=source, when=task.when, ecc_uncorrected=count)])
 
-    assign("nodeproof.system.nvml.readings", readings)
+    assign("nodeproof.checks.health.sources.nvml_state.snapshots", snapshots)

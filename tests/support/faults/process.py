@@ -11,8 +11,8 @@ from support.planting import assign, fault, wrap
 
 # Each place's function, and how to tell its device from its arguments.
 PLACES = {
-    "session": ("nodeproof.runner.session.run", None),
-    "host state": ("nodeproof.system.host_state.read", None),
+    "session": ("nodeproof.runner.session.Session.run", None),
+    "host state": ("nodeproof.checks.health.sources.host_state.read", None),
     "host launch": ("nodeproof.devices.host.HostQueue.launch", None),
     "memory test": (
         "nodeproof.checks.memtest.job.MemoryRun.run",
@@ -20,7 +20,7 @@ PLACES = {
     ),
     "link setup": ("nodeproof.checks.links.fabric.Fabric._own_end", lambda _, info: info.name),
     "message loop": ("nodeproof.checks.comm.communicator.Communicator.run", None),
-    "roll call": ("nodeproof.checks.comm.steps.take_corruptions", None),
+    "roll call": ("nodeproof.checks.comm.size_sweep.take_corruptions", None),
 }
 
 
