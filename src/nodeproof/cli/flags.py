@@ -75,11 +75,20 @@ class Shared(NamedTuple):
         **arguments: object,
     ) -> int:
         """Runs this function of `runner.commands`, and gives the exit code."""
-        from nodeproof.cli.running import run_and_report
+        from nodeproof.cli.running import Outputs, judge_files, run_live
         from nodeproof.runner import commands
+        from nodeproof.runner.options import Options
+        from nodeproof.system import launchers
 
         run = functools.partial(getattr(commands, command), **arguments)
-        return run_and_report(run, self, as_rank=as_rank, reads=reads, form=form)
+        options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
+        if as_rank and launchers.rank() > 0:  # Only the first rank has output.
+            self = self._replace(json=None, html=None, quiet=True)
+        files = [name for name in (*reads, self.limits) if name is not None]
+        outputs = Outputs(self.json, self.html, self.quiet, form, files)
+        if any(name is not None for name in reads):
+            return judge_files(run, options, outputs, files[0])
+        return run_live(run, options, outputs, as_rank)
 
 
 def with_shared(command: Callable[..., int]) -> Callable[..., int]:

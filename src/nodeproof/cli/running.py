@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
-from nodeproof.cli.flags import Shared
 from nodeproof.cli.output import (
     Destination,
     deliver,
@@ -25,8 +24,8 @@ from nodeproof.render.text import show
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import inventory
-from nodeproof.system import launchers
 
+Run = Callable[[Options], Report]
 _FORMATS = ("text", "junit", "prometheus", "csv")
 
 
@@ -43,20 +42,22 @@ def stop_on_signals(stop: Stop) -> None:
         signal.signal(signal.SIGHUP, handle)
 
 
-class _Outputs:
-    def __init__(self, flags: Shared, form: str, reads: Sequence[str]) -> None:
+class Outputs:
+    def __init__(
+        self, json: str | None, html: str | None, quiet: bool, form: str, reads: Sequence[str]
+    ) -> None:
         self._form = form.strip().lower()
         if self._form not in _FORMATS:
             raise UsageError(f"--format {form!r} is not one of {', '.join(_FORMATS)}")
-        if flags.quiet and self._form != "text":
+        if quiet and self._form != "text":
             raise UsageError(f"--quiet and --format {self._form} both want stdout; choose one")
-        self._json = destination(flags.json, "--json")
-        self._html = destination(flags.html, "--html")
+        self._json = destination(json, "--json")
+        self._html = destination(html, "--html")
         self._export = None if self._form == "text" else Destination("-", "--format")
         refuse_clashes(
             {"--format": self._export, "--json": self._json, "--html": self._html}, reads
         )
-        self._quiet = flags.quiet
+        self.quiet = quiet
         self.progress = ExitStack()
         self._exit_code: int | None = None
 
@@ -82,7 +83,7 @@ class _Outputs:
             self._export.write(FORMATS[self._form](report).encode(errors="backslashreplace"))
         elif not any(one and one.is_stdout for one in (self._json, self._html)):
             with writing_to_stdout():
-                if self._quiet:
+                if self.quiet:
                     print(one_line(report))
                 else:
                     show(summary(report), sys.stdout)
@@ -97,31 +98,21 @@ class _Outputs:
         return self._exit_code
 
 
-def run_and_report(
-    run: Callable[[Options], Report],
-    flags: Shared,
-    *,
-    as_rank: bool,
-    reads: Sequence[str | None],
-    form: str,
-) -> int:
-    """Of a launcher's ranks only the first has output. `reads` names the files to be judged."""
-    options = Options.parse(flags.device, flags.seed, flags.timeout, flags.strict, flags.limits)
-    silent = as_rank and launchers.rank() > 0
-    files = [name for name in (*reads, flags.limits) if name is not None]
-    outputs = _Outputs(flags._replace(json=None, html=None) if silent else flags, form, files)
-    if any(name is not None for name in reads):
-        # With no worker to end in order, a signal may simply end the process.
-        try:
-            return outputs.publish(run(options))
-        except UsageError:
-            raise
-        except (LookupError, ArithmeticError, ValueError) as error:
-            raise UsageError(f"{files[0]!r} holds facts that do not fit: {error!r}") from None
+def judge_files(run: Run, options: Options, outputs: Outputs, name: str) -> int:
+    """With no worker to end in order, a signal may simply end the process."""
+    try:
+        return outputs.publish(run(options))
+    except UsageError:
+        raise
+    except (LookupError, ArithmeticError, ValueError) as error:
+        raise UsageError(f"{name!r} holds facts that do not fit: {error!r}") from None
+
+
+def run_live(run: Run, options: Options, outputs: Outputs, as_rank: bool) -> int:
     options = replace(options, checkpoint=outputs.checkpoint, publish=outputs.publish)
     stop_on_signals(options.stop)
     with outputs.progress:
-        if sys.stderr.isatty() and not flags.quiet and not silent:
+        if sys.stderr.isatty() and not outputs.quiet:
             from nodeproof.render.live import live_progress
 
             options = replace(options, observe=outputs.progress.enter_context(live_progress()))
