@@ -100,7 +100,9 @@ def test_burn_in_takes_all_that_is_free_to_us_and_repeats(tmp_path, machine):
 
 def test_less_than_an_explicit_size_is_incomplete(tmp_path, machine):
     machine.memory(total=GIB, available=260 * MIB)
-    code, report = report_of(*SMALL, "--size", "8M", env=on_machine(tmp_path, machine))
+    code, report = report_of(
+        *SMALL[:3], "--tests", 2, "--size", "8M", env=on_machine(tmp_path, machine)
+    )
     assert (code, codes(report)) == (3, {"memory.short"})
 
 

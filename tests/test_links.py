@@ -11,7 +11,9 @@ from commands import codes, measured, on_machine, patched, report_of, run
 from conftest import find_device
 from nodeproof.render.links import coverage
 
-SMALL = ("links", "--size", "64KiB", "--copies", 4, "--samples", 1)
+ONCE = ("links", "--samples", 1)
+BRIEF = (*ONCE, "--copies", 4)
+SMALL = (*BRIEF, "--size", "64KiB")
 KEYS = ("source", "target", "pattern", "mode", "engine")
 
 
@@ -43,7 +45,7 @@ def on_path(source, target, instead):
 
 
 def test_a_device_and_the_host_exchange_data_in_every_way(device_name):
-    code, report = report_of(*SMALL, "--device", device_name, "--size", 65536 + 48)
+    code, report = report_of(*BRIEF, "--device", device_name, "--size", 65536 + 48)
     assert (code, codes(report)) == (0, set())
     name = device_name
     if name == "host":
@@ -212,7 +214,8 @@ def test_serialised_transfers_are_not_reported_as_their_sum(tmp_path, machine, t
         batch._time = paced
     """
     environment = on_machine(tmp_path, two_nodes(machine), slow)
-    _, report = report_of(*SMALL, "--copies", 8, "--device", "host", env=environment)
+    flags = ("--size", "64KiB", "--copies", 8, "--device", "host")
+    _, report = report_of(*ONCE, *flags, env=environment)
     transfers = report["results"][0]["evidence"]["transfers"]
     alone = max(one["rate_gb_s"] for one in transfers if one["pattern"] == "one-way")
     both = max(one["rate_gb_s"] for one in transfers if one["pattern"] == "duplex")
@@ -222,7 +225,7 @@ def test_serialised_transfers_are_not_reported_as_their_sum(tmp_path, machine, t
 def test_copies_that_do_not_fit_run_in_batches_and_a_stored_timeline_is_drawn(tmp_path):
     file = tmp_path / "report.json"
     flags = ("--copies", 300, "--timeline", "--size", "4KiB", "--json", file)
-    done = run(*SMALL, "--device", "host", *flags)
+    done = run(*ONCE, "--device", "host", *flags)
     report = nodeproof.load(file)
     assert len(report.results[0].evidence.transfers[0].flows[0].times_us) == 301
     drawn = [line.text for line in coverage(report.results, report)]
@@ -271,7 +274,7 @@ def test_two_contexts_on_one_card(tmp_path, peers, fault):
     """
     code_text = twice + (on_path("cuda:1", "cuda:0", "pass") if fault else "")
     flags = ("--device", "cuda", "--size", "4MiB", "--timeout", 20)
-    code, report = report_of(*SMALL, *flags, env=patched(tmp_path, code_text))
+    code, report = report_of(*BRIEF, *flags, env=patched(tmp_path, code_text))
     assert (code, codes(report)) == ((1, {"links.mismatch"}) if fault else (0, set())), findings(
         report, "incomplete"
     )

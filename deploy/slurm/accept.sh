@@ -75,10 +75,13 @@ on_each_node 1 --mpi=none --cpu-bind=none \
 
 # A rank for each GPU, if there are GPUs to join; otherwise a rank for each node.
 if [ "$((count * gpus))" -gt 1 ]; then backend=nccl ranks=$gpus; else backend=mpi ranks=1; fi
+# nodeproof refuses a flag with two values, so ours gives way to the site's.
+backend="--backend $backend"
+case $ACCEPT_COMM in *--backend*) backend= ;; esac
 for test in pairs collectives; do
     echo "== comm $test"
     # shellcheck disable=SC2086
-    set -- "$NODEPROOF" comm "$test" --backend "$backend" $ACCEPT_COMM --json "$out/comm/$test.json"
+    set -- "$NODEPROOF" comm "$test" $backend $ACCEPT_COMM --json "$out/comm/$test.json"
     if [ "$count" -gt 1 ]; then
         on_each_node "$ranks" ${ACCEPT_MPI:+"--mpi=$ACCEPT_MPI"} --time="$ACCEPT_COMM_MINUTES" "$@"
     else

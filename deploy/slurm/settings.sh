@@ -8,7 +8,7 @@ export NODEPROOF_CACHE_DIR=/var/cache/nodeproof
 NODEPROOF=/opt/nodeproof/bin/nodeproof
 SCONTROL=/usr/bin/scontrol
 
-# A limits file, or nothing.
+# A limits file, or nothing. If it is set, PROLOG_COMMAND must have no --limits of its own.
 LIMITS=
 # Whether a node that could not be tested, or not in time, is drained too: yes or no.
 DRAIN_INCOMPLETE=no

@@ -6,6 +6,37 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand, TyperOption
+
+from nodeproof.model.errors import UsageError
+
+
+def _refuse_two_values(flag: TyperOption, values: Sequence[str]) -> None:
+    from nodeproof.model.quantities import squeeze
+
+    # Letter case and spaces matter only in a path.
+    folded = str if flag.metavar == "FILE" else squeeze
+    first, *rest = values
+    for other in rest:
+        if folded(other) != folded(first):
+            raise UsageError(f"{flag.opts[0]} takes one value, but got {first!r} and {other!r}")
+
+
+class Command(TyperCommand):
+    """Of a flag that is given twice, typer would keep the last value and drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = (one for one in self.params if isinstance(one, TyperOption))
+        single = {one.opts[0]: one for one in options if not (one.multiple or one.is_flag)}
+        parser = self.make_parser(ctx)
+        for name, flag in single.items():
+            parser.add_option(obj=flag, opts=flag.opts, dest=name, action="append")
+        given, _, _ = parser.parse_args(list(args))
+        for name, flag in single.items():
+            # A shell that completes a line must get no error.
+            if len(given.get(name, ())) > 1 and not ctx.resilient_parsing:
+                _refuse_two_values(flag, given[name])
+        return super().parse_args(ctx, args)
 
 
 def offering(words: str) -> Callable[[str], list[str]]:

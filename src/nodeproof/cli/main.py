@@ -388,6 +388,8 @@ def devices(json: flags.Json = None, timeout: flags.Timeout = "60s") -> int:
 
 
 def _run() -> int:
+    for command in app.registered_commands:
+        command.cls = flags.Command
     # Typer takes its errors from click or from a copy of click, depending on its version.
     refusal = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ == "ClickException")
     try:
