@@ -6,7 +6,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -34,16 +34,26 @@ def _known(word: str, what: str, choices: Collection[str]) -> str:
     return word
 
 
+def _folded(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Letter case never matters, so TOML's own test for a repeated key is not enough."""
+    table: dict[str, Any] = {}
+    for key, entry in pairs:
+        if key.lower() in table:
+            raise ValueError(f"the key {key.lower()!r} is given twice")
+        table[key.lower()] = entry
+    return table
+
+
 def _table(value: object, keys: Collection[str]) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError("each limit must be a [[limit]] table")
-    return {_known(key.lower(), "key", keys): entry for key, entry in value.items()}
+    return {_known(key, "key", keys): entry for key, entry in _folded(value.items()).items()}
 
 
 def _flat(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:
     """A code that is written without quotes reads as a nested table."""
     if not isinstance(value, dict):
-        yield prefix[:-1].lower(), str(value).lower()
+        yield prefix[:-1], str(value).lower()
         return
     for key, entry in value.items():
         yield from _flat(entry, f"{prefix}{key}.")
@@ -57,7 +67,7 @@ def _severities(value: object) -> dict[str, str]:
         code if re.fullmatch(r"xid\.[1-9][0-9]*", code) else _known(code, "code", codes): _known(
             grade, "severity", get_args(Severity)
         )
-        for code, grade in _flat(value)
+        for code, grade in _folded(_flat(value)).items()
     }
 
 
@@ -69,6 +79,7 @@ def _limit(value: object) -> Limit:
     _known(table.get("severity", "fail"), "severity", get_args(Severity))
     limit = msgspec.convert(table, Limit, strict=False)
     _known(limit.check, "check", CHECKS)
+    _folded(limit.params.items())
     bounds = [bound for bound in (limit.min, limit.max) if bound is not None]
     if not bounds or bounds != sorted(bounds) or not all(map(math.isfinite, bounds)):
         raise ValueError(
