@@ -19,6 +19,12 @@ from nodeproof.model.grades import Severity
 from nodeproof.model.limits import Limit, Limits
 
 MAX_BYTES = 2**20
+# tomllib's time and memory grow with the square of a key's parts, and a table costs it 1 KB.
+_MAX_KEY_PARTS = 16
+_MAX_MARKS = 2**16
+_MAX_CODE_LETTERS = 200
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{_MAX_KEY_PARTS}}}")
 # As "user@node:~$ cat limits.toml", or a bare prompt after the output.
 _PROMPT = re.compile(
     r"^(?:[^=\n#\"']*[$%>]|[^=\n#\"']*[^=\n#\"' ]#)(?: +(?:cat|less|more|type) .*| *)$", re.M
@@ -29,7 +35,7 @@ def _known(word: str, what: str, choices: Collection[str]) -> str:
     if word not in choices:
         near = difflib.get_close_matches(word, choices, 1)
         raise ValueError(
-            f"unknown {what} {word!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+            f"unknown {what} {word[:80]!r}" + (f"; did you mean {near[0]!r}?" if near else "")
         )
     return word
 
@@ -52,6 +58,8 @@ def _table(value: object, keys: Collection[str]) -> dict[str, Any]:
 
 def _flat(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:
     """A code that is written without quotes reads as a nested table."""
+    if len(prefix) > _MAX_CODE_LETTERS:
+        raise ValueError(f"unknown code {prefix[:40]!r}...")
     if not isinstance(value, dict):
         yield prefix[:-1], str(value).lower()
         return
@@ -71,6 +79,14 @@ def _severities(value: object) -> dict[str, str]:
     }
 
 
+def _refuse_unstorable(name: str, value: object) -> None:
+    """A report keeps its limits. JSON has no NaN or infinity, and few readers take over 64 bits."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number")
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise ValueError(f"{name} must fit in 64 bits")
+
+
 def _limit(value: object) -> Limit:
     table = _table(value, Limit.__struct_fields__)
     table |= {
@@ -79,7 +95,8 @@ def _limit(value: object) -> Limit:
     _known(table.get("severity", "fail"), "severity", get_args(Severity))
     limit = msgspec.convert(table, Limit, strict=False)
     _known(limit.check, "check", CHECKS)
-    _folded(limit.params.items())
+    for name, wanted in _folded(limit.params.items()).items():
+        _refuse_unstorable(f"the param {name!r}", wanted)
     bounds = [bound for bound in (limit.min, limit.max) if bound is not None]
     if not bounds or bounds != sorted(bounds) or not all(map(math.isfinite, bounds)):
         raise ValueError(
@@ -88,18 +105,33 @@ def _limit(value: object) -> Limit:
     return limit
 
 
-def _parse(content: bytes) -> Limits:
+def _toml(content: bytes) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise ValueError("it is over 1 MiB")
     # A comment may be in any code page.
     text = "\n".join(content.decode(json.detect_encoding(content), "replace").splitlines())
-    table = _table(tomllib.loads(_PROMPT.sub("", text)), Limits.__struct_fields__)
+    text = _PROMPT.sub("", text)
+    if long_key := _LONG_KEY.search(text):
+        line = text.count("\n", 0, long_key.start()) + 1
+        raise ValueError(f"line {line} has a name of over {_MAX_KEY_PARTS} dotted parts")
+    if sum(map(text.count, ".[{")) > _MAX_MARKS:
+        raise ValueError(f"it has over {_MAX_MARKS:,} dots and opening brackets")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("its brackets are nested too deeply") from None
+
+
+def _parse(content: bytes) -> Limits:
+    table = _table(_toml(content), Limits.__struct_fields__)
     entries = table.pop("limit", [])
     table["severity"] = _severities(table.get("severity", {}))
     limits = msgspec.convert(table, Limits, strict=False)
     limits.limit.extend(map(_limit, entries if isinstance(entries, list) else [entries]))
     if min(limits.gpus or 0, limits.ib_ports or 0) < 0:
         raise ValueError("gpus and ib_ports cannot be negative")
+    _refuse_unstorable("gpus", limits.gpus)
+    _refuse_unstorable("ib_ports", limits.ib_ports)
     if limits == Limits():
         raise ValueError("it sets no limit")
     return limits
