@@ -4,12 +4,15 @@ The names in `__all__` are the public API. All else is private.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from nodeproof.model.errors import UsageError
 from nodeproof.model.version import VERSION as __version__  # noqa: N811
 
+# Importing typing would double the time in which a command cannot yet catch a signal.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from nodeproof.api import (
         burn,
         check,
@@ -50,7 +53,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     # On first use, so that `nodeproof --help` and the workers start quickly.
     if name not in __all__:
         raise AttributeError(f"module 'nodeproof' has no attribute {name!r}")

@@ -1,3 +1,3 @@
-from nodeproof.cli.main import main
+from nodeproof.cli.start import nodeproof
 
-main()
+nodeproof()

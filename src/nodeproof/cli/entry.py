@@ -3,13 +3,16 @@
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn, TextIO
 
+from nodeproof.cli import signals
 from nodeproof.model.errors import UsageError, describe_bug
 from nodeproof.model.text import printable
 
-BAD_USAGE, _INCOMPLETE = 2, 3
+BAD_USAGE, INCOMPLETE = 2, 3
+LEGACY_PREFIX = "ERROR:"
 
 
 def abandon(stream: TextIO) -> None:
@@ -19,36 +22,48 @@ def abandon(stream: TextIO) -> None:
 
 def complain(message: object, prefix: str = "nodeproof:") -> None:
     """One line, with nothing in it that a terminal would obey."""
+    if sys.stderr is None:
+        return
     try:
         print(prefix, printable(" ".join(str(message).split())), file=sys.stderr, flush=True)
     except OSError:
         abandon(sys.stderr)
 
 
-def _exit_code(run: Callable[[], int], prefix: str) -> int:
+def own_up(error: Exception, prefix: str = "nodeproof:") -> int:
+    """A bug or a broken installation says nothing about the node."""
+    complain(f"no verdict: nodeproof itself {describe_bug(error)}", prefix)
+    return INCOMPLETE
+
+
+@contextmanager
+def guarded(prefix: str = "nodeproof:") -> Iterator[None]:
+    """Ends the program on any error, with at most one line and never with exit 1."""
     try:
-        code = run()
-        sys.stdout.flush()
-        return code
+        yield
     except UsageError as error:
         complain(error, prefix)
-        return BAD_USAGE
+        sys.exit(BAD_USAGE)
     except KeyboardInterrupt:
-        return _INCOMPLETE
-    except OSError as error:
-        complain(error, prefix)
-        abandon(sys.stdout)
-        return BAD_USAGE
+        sys.exit(INCOMPLETE)
     except Exception as error:
-        complain(f"no verdict: nodeproof itself {describe_bug(error)}", prefix)
-        return _INCOMPLETE
+        sys.exit(own_up(error, prefix))
 
 
 def run_program(run: Callable[[], int], prefix: str = "nodeproof:") -> NoReturn:
+    signals.hold()
     # A daemon may start us with these closed, and a worker's pipe would then take their numbers.
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(_exit_code(run, prefix))
+    try:
+        with guarded(prefix):
+            try:
+                code = run()
+            finally:
+                signals.hold()
+    finally:
+        signals.ignore()
+    sys.exit(INCOMPLETE if signals.any_unanswered() else code)

@@ -8,6 +8,8 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer.core import TyperCommand, TyperOption
 
+from nodeproof.cli import signals
+from nodeproof.cli.entry import own_up
 from nodeproof.model.errors import UsageError
 
 
@@ -23,9 +25,15 @@ def _refuse_two_values(flag: TyperOption, values: Sequence[str]) -> None:
 
 
 class Command(TyperCommand):
-    """Of a flag that is given twice, typer would keep the last value and drop the first."""
+    def invoke(self, ctx: Any) -> Any:
+        """Commands turn each OSError that is the user's into a UsageError. The rest are ours."""
+        try:
+            return super().invoke(ctx)
+        except (OSError, EOFError) as error:
+            return own_up(error)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a flag that is given twice, typer would keep the last value and drop the first."""
         options = (one for one in self.params if isinstance(one, TyperOption))
         single = {one.opts[0]: one for one in options if not (one.multiple or one.is_flag)}
         parser = self.make_parser(ctx)
@@ -112,6 +120,7 @@ class Shared(NamedTuple):
         from nodeproof.system import launchers
 
         run = functools.partial(getattr(commands, command), **arguments)
+        signals.interrupt()
         options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
         if as_rank and launchers.rank() > 0:  # Only the first rank has output.
             self = self._replace(json=None, html=None, quiet=True)

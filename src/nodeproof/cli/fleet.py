@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from nodeproof.cli import signals
 from nodeproof.cli.output import deliver, destination, refuse_clashes, writing_to_stdout
 from nodeproof.model.files import to_json
 from nodeproof.render.fleet import fleet_line, fleet_summary, host_lists
@@ -23,6 +24,7 @@ def run_fleet(
     strict: bool,
     limits: str | None,
 ) -> int:
+    signals.interrupt()
     texts = {"--json": json, "--html": html, "--write-limits": write_limits}
     outputs = {flag: destination(text, flag) for flag, text in texts.items()}
     files = runner.find_reports(paths)

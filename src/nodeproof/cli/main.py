@@ -1,14 +1,18 @@
 """The `nodeproof` command. Commands import what they need, so that --help stays quick."""
 
+import sys
 from typing import Annotated
 
-import typer
-
-from nodeproof.cli import flags
-from nodeproof.cli.entry import BAD_USAGE, run_program
-from nodeproof.cli.flags import Shared, offering, option, with_shared
+from nodeproof.cli.entry import BAD_USAGE, INCOMPLETE, abandon, guarded, run_program
 from nodeproof.model.errors import UsageError
 from nodeproof.model.version import VERSION
+
+# A script that an earlier release installed starts here, and not in `start`.
+with guarded():
+    import typer
+
+    from nodeproof.cli import flags
+    from nodeproof.cli.flags import Shared, offering, option, with_shared
 
 _CHECKS = "health memtest links comm compute reduce burn"
 
@@ -394,15 +398,18 @@ def _run() -> int:
     refusal = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ == "ClickException")
     try:
         code: int = app(prog_name="nodeproof", standalone_mode=False)
+        sys.stdout.flush()
     except SystemExit as ending:  # After completion, or help to a closed pipe.
         return BAD_USAGE if ending.code else 0
+    except OSError as error:  # From typer's own output: a command's errors end in `Command`.
+        abandon(sys.stdout)
+        raise UsageError(str(error)) from None
     except Exception as error:
         if isinstance(error, refusal):
             raise UsageError(error.format_message()) from None  # type: ignore[attr-defined]
         raise
-    if code == 130:  # Typer's answer to a Ctrl-C that came before a run could start.
-        raise KeyboardInterrupt
-    return code
+    # Typer answers a KeyboardInterrupt with 130.
+    return INCOMPLETE if code == 130 else code
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nodeproof.cli import signals
 from nodeproof.cli.entry import BAD_USAGE, abandon, complain
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import write_atomically
@@ -77,6 +78,7 @@ def destination(text: str | None, flag: str) -> Destination | None:
 
 def deliver(outputs: Iterable[Callable[[], None]], exit_code: int) -> int:
     """If one output fails the others still have the result, and a fault is never hidden."""
+    signals.hold()
     for output in outputs:
         try:
             output()

@@ -1,12 +1,12 @@
 """What the commands do around a run: signals, progress, output and the exit code."""
 
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
+from nodeproof.cli import signals
 from nodeproof.cli.output import (
     Destination,
     deliver,
@@ -32,14 +32,10 @@ _FORMATS = ("text", "junit", "prometheus", "csv")
 def stop_on_signals(stop: Stop) -> None:
     """The run then ends in order, with a report."""
 
-    def handle(number: int, frame: object) -> None:
-        detail = f"interrupted by {signal.Signals(number).name}"
-        stop.cause = Trouble(kind="interrupted", detail=detail)
+    def end(name: str) -> None:
+        stop.cause = Trouble(kind="interrupted", detail=f"interrupted by {name}")
 
-    signal.signal(signal.SIGINT, handle)
-    signal.signal(signal.SIGTERM, handle)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-        signal.signal(signal.SIGHUP, handle)
+    signals.react(end)
 
 
 class Outputs:
@@ -122,6 +118,7 @@ def run_live(run: Run, options: Options, outputs: Outputs, as_rank: bool) -> int
 
 
 def list_devices(options: Options, json: str | None) -> int:
+    signals.interrupt()
     output = destination(json, "--json")
     found = inventory(options)
     if output:

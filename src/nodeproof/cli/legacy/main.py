@@ -4,31 +4,35 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from msgspec import structs
+from nodeproof.cli import signals
+from nodeproof.cli.entry import LEGACY_PREFIX, guarded, run_program
 
-from nodeproof.checks.memtest.request import jobs_for
-from nodeproof.cli.entry import run_program
-from nodeproof.cli.legacy.flags import Flags, parse
-from nodeproof.cli.legacy.transcript import Transcript
-from nodeproof.cli.output import writing_to_stdout
-from nodeproof.cli.running import stop_on_signals
-from nodeproof.devices.selection import Selection, Surveyed, select
-from nodeproof.model.hardware import DeviceInfo, Unusable
-from nodeproof.model.memtest import MemtestEvidence
-from nodeproof.model.messages import Watch
-from nodeproof.model.report import (
-    EXIT_CODES,
-    Finding,
-    Report,
-    Result,
-    Verdict,
-    findings_worst_first,
-)
-from nodeproof.model.version import VERSION
-from nodeproof.runner import session
-from nodeproof.runner.options import Options
-from nodeproof.runner.stages import Stage
-from nodeproof.system import nvidia
+# A script that an earlier release installed starts here, and not in `start`.
+with guarded(LEGACY_PREFIX):
+    from msgspec import structs
+
+    from nodeproof.checks.memtest.request import jobs_for
+    from nodeproof.cli.legacy.flags import Flags, parse
+    from nodeproof.cli.legacy.transcript import Transcript
+    from nodeproof.cli.output import writing_to_stdout
+    from nodeproof.cli.running import stop_on_signals
+    from nodeproof.devices.selection import Selection, Surveyed, select
+    from nodeproof.model.hardware import DeviceInfo, Unusable
+    from nodeproof.model.memtest import MemtestEvidence
+    from nodeproof.model.messages import Watch
+    from nodeproof.model.report import (
+        EXIT_CODES,
+        Finding,
+        Report,
+        Result,
+        Verdict,
+        findings_worst_first,
+    )
+    from nodeproof.model.version import VERSION
+    from nodeproof.runner import session
+    from nodeproof.runner.options import Options
+    from nodeproof.runner.stages import Stage
+    from nodeproof.system import nvidia
 
 _TIMEOUT_S = 60
 _BAD_VERDICTS: tuple[Verdict, ...] = ("fail", "incomplete")
@@ -78,6 +82,7 @@ def _conclude(flags: Flags, report: Report, transcript: Transcript) -> int:
 
 
 def _run(flags: Flags) -> int:
+    signals.interrupt()
     transcript = Transcript(flags)
     options = replace(Options.parse(None, None, _TIMEOUT_S), observe=transcript)
     stop_on_signals(options.stop)
@@ -119,7 +124,7 @@ def _answer_or_run() -> int:
 
 
 def main() -> None:
-    run_program(_answer_or_run, prefix="ERROR:")
+    run_program(_answer_or_run, prefix=LEGACY_PREFIX)
 
 
 if __name__ == "__main__":
