@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -20,11 +22,30 @@ def to_json(value: msgspec.Struct) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """A reader sees the old file or the new one, never a part."""
+def _pass_on_access(old: Path, status: os.stat_result, new: Path) -> None:
+    """As far as we may: only root gives a file away, and some file systems have no modes."""
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.chown(new, owner, group)
+    with suppress(OSError):
+        shutil.copystat(old, new)
+
+
+def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
+    """A reader sees the old file or the new one, never a part.
+
+    With no `mode`, the new file keeps the old one's mode, access list, owner and group.
+    """
     scratch = path.with_name(f".nodeproof-{secrets.token_hex(8)}.tmp")
+    old = None
+    if mode is None:
+        with suppress(FileNotFoundError):
+            old = path.stat()
+        mode = 0o600 if old else 0o666
     try:
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if old:
+                _pass_on_access(path, old, scratch)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
