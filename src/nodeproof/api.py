@@ -1,9 +1,12 @@
 """The commands as functions. Each argument takes what its flag takes, or a plain number or list."""
 
+import functools
+import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from nodeproof.checks.burn import request as burn_request
 from nodeproof.checks.comm import request as comm_request
@@ -14,6 +17,7 @@ from nodeproof.checks.reduce import request as reduce_request
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import load_report, write_atomically
 from nodeproof.model.fleet import FleetReport
+from nodeproof.model.paths import parse_path
 from nodeproof.model.report import Report
 from nodeproof.runner import commands
 from nodeproof.runner import fleet as fleets
@@ -26,8 +30,57 @@ if TYPE_CHECKING:
 Names = str | Iterable[str]
 Duration = str | float
 File = str | os.PathLike[str]
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+# An iterator may have no end.
+_MOST_ITEMS = 10**6
 
 
+def _switch(name: str, value: Any) -> bool:
+    """Text such as "no" would count as true. numpy's own truth values are welcome."""
+    if value is None or (not isinstance(value, Iterable) and value in (False, True)):
+        return bool(value)
+    raise UsageError(f"{name} must be True or False")
+
+
+def _plain(name: str, value: object) -> object:
+    """What the flags' parsers can read as text: one value, or a list of them."""
+    if isinstance(value, bytes | bytearray):
+        raise UsageError(f"{name} must be text, not bytes")
+    if getattr(value, "ndim", None) == 0:  # numpy's scalars, some of which claim to be iterable.
+        value = str(value)
+    if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike):
+        value = list(islice(value, _MOST_ITEMS + 1))
+        if len(value) > _MOST_ITEMS:
+            raise UsageError(f"{name} has over {_MOST_ITEMS:,} items")
+    try:
+        repr(value)
+    except (ValueError, RecursionError):  # As for an integer of over 4,300 digits.
+        raise UsageError(f"{name} is too large") from None
+    return value
+
+
+def _checked(function: Callable[_Arguments, _Answer]) -> Callable[_Arguments, _Answer]:
+    """A caller, unlike a command line, can pass any object."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Answer:
+        bound = signature.bind(*args, **kwargs)
+        for name, value in bound.arguments.items():
+            parameter = signature.parameters[name]
+            if parameter.annotation is bool:
+                bound.arguments[name] = _switch(name, value)
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                bound.arguments[name] = [_plain(name, one) for one in value]
+            elif parameter.annotation != "ArrayLike":
+                bound.arguments[name] = _plain(name, value)
+        return function(*bound.args, **bound.kwargs)
+
+    return call
+
+
+@_checked
 def check(
     *,
     level: str = "standard",
@@ -45,6 +98,7 @@ def check(
     return commands.check(options, level=level, only=only, skip=skip, duration=duration)
 
 
+@_checked
 def memtest(
     *,
     size: str | int | None = None,
@@ -75,6 +129,7 @@ def memtest(
     return commands.memtest(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
+@_checked
 def links(
     *,
     size: str | int | None = None,
@@ -95,6 +150,7 @@ def links(
     return commands.links(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
+@_checked
 def comm(
     test: str,
     *,
@@ -120,6 +176,7 @@ def comm(
     return commands.comm(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
+@_checked
 def compute(
     *,
     process: Names | None = None,
@@ -146,6 +203,7 @@ def compute(
     return commands.compute(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
+@_checked
 def matrix_elements(
     process: str,
     momenta: "ArrayLike",
@@ -164,6 +222,7 @@ def matrix_elements(
     return evaluation.matrix_elements(case, momenta, Options.parse(device, None, 60))
 
 
+@_checked
 def reduce(
     *,
     elements: str | int | None = None,
@@ -181,6 +240,7 @@ def reduce(
     return commands.reduce(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
+@_checked
 def burn(
     *,
     duration: Duration = 60,
@@ -197,6 +257,7 @@ def burn(
     return commands.burn(Options.parse(device, seed, timeout, strict, limits), plan)
 
 
+@_checked
 def health(
     *,
     smi: File | None = None,
@@ -208,16 +269,20 @@ def health(
     limits: File | None = None,
 ) -> Report:
     """Reads this node, or else these files, as `nodeproof health` does."""
-    dump, log = (None if file is None else os.fspath(file) for file in (smi, kernel_log))
+    dump = None if smi is None else parse_path(smi, "smi")
+    log = None if kernel_log is None else parse_path(kernel_log, "kernel_log")
     options = Options.parse(device, seed, timeout, strict, limits)
     return commands.health(options, smi=dump, kernel_log=log)
 
 
+@_checked
 def report(path: File, *, strict: bool = False, limits: File | None = None) -> Report:
     """Judges a stored report again, as `nodeproof report` does."""
-    return commands.report(Options.parse("host", None, 60, strict, limits), os.fspath(path))
+    options = Options.parse("host", None, 60, strict, limits)
+    return commands.report(options, parse_path(path, "path"))
 
 
+@_checked
 def fleet(
     *paths: File | Iterable[File],
     expect: Names | None = None,
@@ -226,13 +291,18 @@ def fleet(
     limits: File | None = None,
 ) -> FleetReport:
     """Compares the reports in these files and folders, as `nodeproof fleet` does."""
-    lists = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
-    files = fleets.find_reports(path for one in lists for path in one)
+    names = expect if isinstance(expect, list) else [expect]
+    if expect is not None and not all(isinstance(name, str) for name in names):
+        raise UsageError("expect must be a host list like 'node[001-128]', or a list of names")
+    lists = (one if isinstance(one, list) else [one] for one in paths)
+    files = fleets.find_reports(parse_path(path, "each report") for one in lists for path in one)
     gathered = fleets.gather(files, expect, load_limits(limits), strict)
     judged = gathered.judge()
     if write_limits is not None:
         try:
-            write_atomically(Path(write_limits), fleets.limits_file(gathered))
+            write_atomically(
+                Path(parse_path(write_limits, "write_limits")), fleets.limits_file(gathered)
+            )
         except OSError as error:
             raise UsageError(
                 f"cannot write {os.fspath(write_limits)!r}: {error.strerror}"
@@ -240,6 +310,7 @@ def fleet(
     return judged
 
 
+@_checked
 def selftest(
     *,
     device: Names | None = None,
@@ -252,6 +323,7 @@ def selftest(
     return commands.selftest(Options.parse(device, seed, timeout, strict, limits))
 
 
+@_checked
 def load(path: File) -> Report:
     """Reads a report that `--json` wrote. Anything else raises `UsageError`."""
     return load_report(path)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from nodeproof.cli import signals
 from nodeproof.cli.output import deliver, destination, refuse_clashes, writing_to_stdout
 from nodeproof.model.files import to_json
+from nodeproof.model.paths import parse_path
 from nodeproof.render.fleet import fleet_line, fleet_summary, host_lists
 from nodeproof.render.text import show
 from nodeproof.runner import fleet as runner
@@ -27,7 +28,7 @@ def run_fleet(
     signals.interrupt()
     texts = {"--json": json, "--html": html, "--write-limits": write_limits}
     outputs = {flag: destination(text, flag) for flag, text in texts.items()}
-    files = runner.find_reports(paths)
+    files = runner.find_reports(parse_path(path, "the report") for path in paths)
     # Our own earlier answer may lie among the reports, and may be replaced.
     ours = {str(one.path) for one in outputs.values() if one and one.is_plain_file}
     stale = set(filter(runner.is_fleet_report, ours))

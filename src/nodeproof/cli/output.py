@@ -6,13 +6,14 @@ import platform
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nodeproof.cli import signals
 from nodeproof.cli.entry import BAD_USAGE, abandon, complain
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import write_atomically
+from nodeproof.model.paths import parse_path
 from nodeproof.model.report import EXIT_CODES
 
 
@@ -36,18 +37,20 @@ class Destination:
         if self.is_stdout:
             return
         host = platform.node().replace("/", "_")
-        self.path = Path(os.path.expanduser(text.replace("{host}", host)))  # noqa: PTH111
+        self.path = Path(parse_path(text.replace("{host}", host), flag))
         with self._explained():
             if not text or text.endswith("/") or self.path.is_dir():
                 raise UsageError(f"{self.label} must name a file, not a folder")
+            if "{host}" in text:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):
+                self.path.stat()  # `exists` would take a loop of links for a missing file.
             if self.path.exists() and not os.access(self.path, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
             # A pipe or a device must be written to, never replaced.
             self.is_plain_file = self.path.is_file() or not self.path.exists()
             if self.is_plain_file:
                 self.path = self.path.resolve()
-                if "{host}" in text:
-                    self.path.parent.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryFile(dir=self.path.parent, buffering=0) as trial:
                     trial.write(b"\n")
 
@@ -91,7 +94,9 @@ def deliver(outputs: Iterable[Callable[[], None]], exit_code: int) -> int:
 def refuse_clashes(outputs: dict[str, Destination | None], reads: Iterable[str]) -> None:
     """No output, by its flag, may replace a file that is being read, or another output."""
     chosen = {flag: one for flag, one in outputs.items() if one}
-    taken = {os.path.realpath(name): "the file that is being read" for name in reads if chosen}
+    paths = (os.path.expanduser(name) for name in reads if chosen)  # noqa: PTH111
+    present = filter(os.path.exists, paths)
+    taken = dict.fromkeys(map(os.path.realpath, present), "the file that is being read")
     for flag, one in chosen.items():
         if one.is_stdout or one.is_plain_file:
             place = "-" if one.is_stdout else str(one.path)

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from nodeproof.model.errors import UsageError
+from nodeproof.model.paths import parse_path
 from nodeproof.model.report import FORMAT, Report
 
 MAX_REPORT_BYTES = 256 * 2**20
@@ -55,7 +56,8 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None) -> Non
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
-    name = repr(os.fspath(path))
+    path = parse_path(path, "the report")
+    name = repr(path)
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_REPORT_BYTES + 1)

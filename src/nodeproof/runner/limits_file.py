@@ -17,6 +17,7 @@ from nodeproof.judge import every_kind
 from nodeproof.model.errors import UsageError
 from nodeproof.model.grades import Severity
 from nodeproof.model.limits import Limit, Limits
+from nodeproof.model.paths import parse_path
 
 MAX_BYTES = 2**20
 # tomllib's time and memory grow with the square of a key's parts, and a table costs it 1 KB.
@@ -140,9 +141,10 @@ def _parse(content: bytes) -> Limits:
 def load_limits(path: str | os.PathLike[str] | None) -> Limits:
     if path is None:
         return Limits()
+    path = parse_path(path, "--limits")
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with Path(path).open("rb") as file:
             return _parse(file.read(MAX_BYTES + 1))
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise UsageError(f"--limits {os.fspath(path)!r}: {cause}") from None
+        raise UsageError(f"--limits {path!r}: {cause}") from None

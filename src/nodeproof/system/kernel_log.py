@@ -19,6 +19,7 @@ from typing import IO
 
 from nodeproof.model.errors import UsageError
 from nodeproof.model.kernel_log import Age, KernelLog
+from nodeproof.model.paths import parse_path
 from nodeproof.model.quantities import MIB
 from nodeproof.system import files
 from nodeproof.system.log_scanner import Scanner, printable
@@ -69,6 +70,7 @@ def _cause(error: Exception) -> str:
 
 
 def read_file(path: str) -> KernelLog:
+    path = parse_path(path, "--kernel-log")
     name = "standard input" if path == "-" else printable(path)
     scanner = Scanner(has_boots=True)
     if path == "-" and sys.stdin is None:

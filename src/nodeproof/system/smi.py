@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from nodeproof.model.errors import UsageError
 from nodeproof.model.gpu_state import NO_RECOVERY, GpuSnapshot, GpuState
+from nodeproof.model.paths import parse_path
 from nodeproof.model.quantities import plural
 from nodeproof.system import smi_text
 from nodeproof.system.smi_text import Block
@@ -237,6 +238,7 @@ def _why_not(text: str) -> str:
 
 
 def read_file(path: str) -> GpuSnapshot:
+    path = parse_path(path, "--smi")
     text = smi_text.load(path)
     blocks = smi_text.blocks(text)
     addresses = {block.address for block in blocks}
