@@ -5,7 +5,6 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from nodeproof.checks.burn import request as burn_request
@@ -15,10 +14,13 @@ from nodeproof.checks.links import request as links_request
 from nodeproof.checks.memtest import request as memtest_request
 from nodeproof.checks.reduce import request as reduce_request
 from nodeproof.model.errors import UsageError
-from nodeproof.model.files import load_report, write_atomically
+from nodeproof.model.files import load_report
 from nodeproof.model.fleet import FleetReport
+from nodeproof.model.output_file import OutputFile
 from nodeproof.model.paths import parse_path
+from nodeproof.model.quantities import parse_duration
 from nodeproof.model.report import Report
+from nodeproof.model.streams import Patience
 from nodeproof.runner import commands
 from nodeproof.runner import fleet as fleets
 from nodeproof.runner.limits_file import load_limits
@@ -43,12 +45,12 @@ def _switch(name: str, value: Any) -> bool:
     raise UsageError(f"{name} must be True or False")
 
 
-def _plain(name: str, value: object) -> object:
+def _plain(name: str, value: Any) -> object:
     """What the flags' parsers can read as text: one value, or a list of them."""
     if isinstance(value, bytes | bytearray):
         raise UsageError(f"{name} must be text, not bytes")
-    if getattr(value, "ndim", None) == 0:  # numpy's scalars, some of which claim to be iterable.
-        value = str(value)
+    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
+        value = value.item()  # A numpy array of no dimension only claims to be iterable.
     if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike):
         value = list(islice(value, _MOST_ITEMS + 1))
         if len(value) > _MOST_ITEMS:
@@ -276,9 +278,11 @@ def health(
 
 
 @_checked
-def report(path: File, *, strict: bool = False, limits: File | None = None) -> Report:
+def report(
+    path: File, *, strict: bool = False, limits: File | None = None, timeout: Duration = 60
+) -> Report:
     """Judges a stored report again, as `nodeproof report` does."""
-    options = Options.parse("host", None, 60, strict, limits)
+    options = Options.parse("host", None, timeout, strict, limits)
     return commands.report(options, parse_path(path, "path"))
 
 
@@ -289,24 +293,21 @@ def fleet(
     write_limits: File | None = None,
     strict: bool = False,
     limits: File | None = None,
+    timeout: Duration = 60,
 ) -> FleetReport:
     """Compares the reports in these files and folders, as `nodeproof fleet` does."""
     names = expect if isinstance(expect, list) else [expect]
     if expect is not None and not all(isinstance(name, str) for name in names):
         raise UsageError("expect must be a host list like 'node[001-128]', or a list of names")
+    timeout_s = parse_duration(timeout, "--timeout")
     lists = (one if isinstance(one, list) else [one] for one in paths)
     files = fleets.find_reports(parse_path(path, "each report") for one in lists for path in one)
     gathered = fleets.gather(files, expect, load_limits(limits), strict)
     judged = gathered.judge()
     if write_limits is not None:
-        try:
-            write_atomically(
-                Path(parse_path(write_limits, "write_limits")), fleets.limits_file(gathered)
-            )
-        except OSError as error:
-            raise UsageError(
-                f"cannot write {os.fspath(write_limits)!r}: {error.strerror}"
-            ) from None
+        path = parse_path(write_limits, "write_limits")
+        output = OutputFile(path, f"write_limits {path!r}", Patience(timeout_s))
+        output.write(fleets.limits_file(gathered))
     return judged
 
 

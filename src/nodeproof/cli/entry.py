@@ -1,6 +1,7 @@
 """How a program of ours starts and ends. Exit 1 drains a node, so only a verdict may give it."""
 
 import io
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import NoReturn, TextIO
 
 from nodeproof.cli import signals
 from nodeproof.model.errors import UsageError, describe_bug
+from nodeproof.model.streams import Patience, PatientWriter
 from nodeproof.model.text import printable
 
 BAD_USAGE, INCOMPLETE = 2, 3
@@ -50,14 +52,22 @@ def guarded(prefix: str = "nodeproof:") -> Iterator[None]:
         sys.exit(own_up(error, prefix))
 
 
+def _ended_by_signals(stream: TextIO) -> TextIO:
+    """The wait has no other limit, since the reader may be a person with a pager."""
+    writer = PatientWriter(stream.fileno(), Patience(math.inf, signals.any_caught))
+    return io.TextIOWrapper(
+        io.BufferedWriter(writer), stream.encoding, "backslashreplace", line_buffering=True
+    )
+
+
 def run_program(run: Callable[[], int], prefix: str = "nodeproof:") -> NoReturn:
     signals.hold()
     # A daemon may start us with these closed, and a worker's pipe would then take their numbers.
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+            setattr(sys, name, open(os.devnull, "r+", errors="ignore"))  # noqa: PTH123, SIM115
+        elif name != "stdin" and getattr(sys, name) is getattr(sys, f"__{name}__"):
+            setattr(sys, name, _ended_by_signals(getattr(sys, name)))
     try:
         with guarded(prefix):
             try:

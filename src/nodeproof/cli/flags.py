@@ -83,7 +83,7 @@ Html = Annotated[
 ]
 Seed = Annotated[str | None, option("--seed", "N", "Repeat the data of the run with this seed.")]
 Timeout = Annotated[
-    str, option("--timeout", "DURATION", "The longest a worker may make no progress. Default: 60s.")
+    str, option("--timeout", "DURATION", "The longest wait for a worker or a pipe. Default: 60s.")
 ]
 Quiet = Annotated[bool, option("--quiet", None, "Print one line: verdict, code, device.")]
 Strict = Annotated[bool, option("--strict", None, "Let a warning fail the node.")]
@@ -114,7 +114,8 @@ class Shared(NamedTuple):
         **arguments: object,
     ) -> int:
         """Runs this function of `runner.commands`, and gives the exit code."""
-        from nodeproof.cli.running import Outputs, judge_files, run_live
+        from nodeproof.cli.output import Destinations
+        from nodeproof.cli.running import judge_files, run_live
         from nodeproof.runner import commands
         from nodeproof.runner.options import Options
         from nodeproof.system import launchers
@@ -125,10 +126,10 @@ class Shared(NamedTuple):
         if as_rank and launchers.rank() > 0:  # Only the first rank has output.
             self = self._replace(json=None, html=None, quiet=True)
         files = [name for name in (*reads, self.limits) if name is not None]
-        outputs = Outputs(self.json, self.html, self.quiet, form, files)
+        places = Destinations(self.json, self.html, self.quiet, form, files, options.timeout_s)
         if any(name is not None for name in reads):
-            return judge_files(run, options, outputs, files[0])
-        return run_live(run, options, outputs, as_rank)
+            return judge_files(run, options, places, files[0])
+        return run_live(run, options, places, as_rank)
 
 
 def with_shared(command: Callable[..., int]) -> Callable[..., int]:

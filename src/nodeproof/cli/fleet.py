@@ -3,11 +3,13 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from nodeproof.cli import signals
 from nodeproof.cli.output import deliver, destination, refuse_clashes, writing_to_stdout
 from nodeproof.model.files import to_json
 from nodeproof.model.paths import parse_path
+from nodeproof.model.quantities import parse_duration
 from nodeproof.render.fleet import fleet_line, fleet_summary, host_lists
 from nodeproof.render.text import show
 from nodeproof.runner import fleet as runner
@@ -24,40 +26,32 @@ def run_fleet(
     quiet: bool,
     strict: bool,
     limits: str | None,
+    timeout: str,
 ) -> int:
     signals.interrupt()
+    timeout_s = parse_duration(timeout, "--timeout")
     texts = {"--json": json, "--html": html, "--write-limits": write_limits}
-    outputs = {flag: destination(text, flag) for flag, text in texts.items()}
+    outputs = {flag: destination(text, flag, timeout_s) for flag, text in texts.items()}
     files = runner.find_reports(parse_path(path, "the report") for path in paths)
     # Our own earlier answer may lie among the reports, and may be replaced.
-    ours = {str(one.path) for one in outputs.values() if one and one.is_plain_file}
+    ours = {str(one.plain_file.path) for one in outputs.values() if one and one.plain_file}
     stale = set(filter(runner.is_fleet_report, ours))
     files = [file for file in files if not stale or os.path.realpath(file) not in stale]
     refuse_clashes(outputs, [*files, *filter(None, [limits])])
     fleet = runner.gather(files, expect or None, load_limits(limits), strict)
     report = fleet.judge()
 
-    def save() -> None:
-        if output := outputs["--json"]:
-            output.write(to_json(report))
+    def page() -> bytes:
+        from nodeproof.render.html import fleet_page
 
-    def draw() -> None:
-        if output := outputs["--html"]:
-            from nodeproof.render.html import fleet_page
-
-            output.write(fleet_page(report).encode(errors="backslashreplace"))
-
-    def save_limits() -> None:
-        if output := outputs["--write-limits"]:
-            output.write(runner.limits_file(fleet))
+        return fleet_page(report).encode(errors="backslashreplace")
 
     def tell() -> None:
-        if any(one and one.is_stdout for one in outputs.values()):
-            return
         with writing_to_stdout():
             if not quiet:
                 show(fleet_summary(report), sys.stdout)
             for line in [fleet_line(report)] if quiet else host_lists(report):
                 print(line)
 
-    return deliver((save, draw, save_limits, tell), report.exit_code)
+    contents = (partial(to_json, report), page, partial(runner.limits_file, fleet))
+    return deliver(zip(outputs.values(), contents, strict=True), tell, report.exit_code)

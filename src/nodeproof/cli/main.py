@@ -332,10 +332,13 @@ def report(
     quiet: flags.Quiet = False,
     strict: flags.Strict = False,
     limits: flags.Limits = None,
+    timeout: flags.Timeout = "60s",
 ) -> int:
     """Show a stored report, and judge it again."""
 
-    shared = Shared(["host"], json, html, quiet=quiet, strict=strict, limits=limits)
+    shared = Shared(
+        ["host"], json, html, timeout=timeout, quiet=quiet, strict=strict, limits=limits
+    )
     return shared.run("report", path=file, reads=(file,), form=form)
 
 
@@ -356,6 +359,7 @@ def fleet(
     quiet: Annotated[bool, option("--quiet", None, "Print one line: verdict, bad nodes.")] = False,
     strict: flags.Strict = False,
     limits: flags.Limits = None,
+    timeout: flags.Timeout = "60s",
 ) -> int:
     """Name the nodes that failed, are slow, or differ from the rest."""
     from nodeproof.cli.fleet import run_fleet
@@ -369,6 +373,7 @@ def fleet(
         quiet=quiet,
         strict=strict,
         limits=limits,
+        timeout=timeout,
     )
 
 

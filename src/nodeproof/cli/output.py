@@ -1,20 +1,22 @@
-"""Where results go. A path is tried before any testing starts, so that no run is wasted."""
+"""Where results go."""
 
 import errno
 import os
 import platform
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from nodeproof.cli import signals
-from nodeproof.cli.entry import BAD_USAGE, abandon, complain
+from nodeproof.cli.entry import BAD_USAGE, INCOMPLETE, abandon, complain
 from nodeproof.model.errors import UsageError
-from nodeproof.model.files import write_atomically
+from nodeproof.model.output_file import OutputFile
 from nodeproof.model.paths import parse_path
 from nodeproof.model.report import EXIT_CODES
+from nodeproof.model.streams import DEFAULT_TIMEOUT_S, Patience
+
+_FORMATS = ("text", "junit", "prometheus", "csv")
+_STDOUT = 1
 
 
 @contextmanager
@@ -30,64 +32,62 @@ def writing_to_stdout() -> Iterator[None]:
 
 
 class Destination:
-    def __init__(self, text: str, flag: str) -> None:
+    def __init__(self, text: str, flag: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
         self.label = f"{flag} {text!r}"
-        self.is_stdout = text in ("-", "/dev/stdout")
-        self.is_plain_file = False
-        if self.is_stdout:
-            return
-        host = platform.node().replace("/", "_")
-        self.path = Path(parse_path(text.replace("{host}", host), flag))
-        with self._explained():
-            if not text or text.endswith("/") or self.path.is_dir():
-                raise UsageError(f"{self.label} must name a file, not a folder")
-            if "{host}" in text:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileNotFoundError):
-                self.path.stat()  # `exists` would take a loop of links for a missing file.
-            if self.path.exists() and not os.access(self.path, os.W_OK):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-            # A pipe or a device must be written to, never replaced.
-            self.is_plain_file = self.path.is_file() or not self.path.exists()
-            if self.is_plain_file:
-                self.path = self.path.resolve()
-                with tempfile.TemporaryFile(dir=self.path.parent, buffering=0) as trial:
-                    trial.write(b"\n")
+        # None for stdout.
+        self.file: OutputFile | None = None
+        if text not in ("-", "/dev/stdout"):
+            path = parse_path(text.replace("{host}", platform.node().replace("/", "_")), flag)
+            patience = Patience(timeout_s, signals.any_caught)
+            file = OutputFile(path, self.label, patience, with_folder="{host}" in text)
+            self.file = None if file.descriptor == _STDOUT else file
+        self.is_stdout = self.file is None
+        self.plain_file = self.file if self.file and self.file.is_plain_file else None
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            missing = isinstance(error, FileNotFoundError) and not self.path.parent.exists()
-            cause = "its folder does not exist" if missing else error.strerror
-            raise UsageError(f"{self.label} cannot be written: {cause}") from None
+    def place(self) -> str | None:
+        """What two outputs cannot share. They can share a terminal, or /dev/null."""
+        if not self.file:
+            return "-"
+        is_file = self.plain_file or self.file.path.is_file()
+        return os.path.realpath(self.file.path) if is_file else None
 
     def write(self, content: bytes) -> None:
-        if self.is_stdout:
-            with writing_to_stdout():
-                sys.stdout.buffer.write(content)
+        if self.file:
+            self.file.write(content)
             return
-        with self._explained():
-            if self.is_plain_file:
-                write_atomically(self.path, content)
-            else:
-                self.path.write_bytes(content)
+        with writing_to_stdout():
+            sys.stdout.buffer.write(content)
 
 
-def destination(text: str | None, flag: str) -> Destination | None:
-    return None if text is None else Destination(text, flag)
+def destination(text: str | None, flag: str, timeout_s: float) -> Destination | None:
+    return None if text is None else Destination(text, flag, timeout_s)
 
 
-def deliver(outputs: Iterable[Callable[[], None]], exit_code: int) -> int:
-    """If one output fails the others still have the result, and a fault is never hidden."""
+Output = tuple[Destination | None, Callable[[], bytes]]
+
+
+def deliver(outputs: Iterable[Output], tell: Callable[[], None], exit_code: int) -> int:
+    """If one output fails the others still have the result, and a fault is never hidden.
+
+    `tell` prints the summary, unless an output has stdout.
+    """
+    chosen = [(one, render) for one, render in outputs if one]
+
+    def writer(one: Destination, render: Callable[[], bytes]) -> Callable[[], None]:
+        return lambda: one.write(render())
+
+    # Files come first, since any other reader may keep us waiting until we are killed.
+    files = [writer(one, render) for one, render in chosen if one.plain_file]
+    stdout = [writer(one, render) for one, render in chosen if one.is_stdout] or [tell]
+    others = [writer(one, render) for one, render in chosen if one.file and not one.plain_file]
     signals.hold()
-    for output in outputs:
+    for write in (*files, *stdout, *others):
         try:
-            output()
+            write()
         except UsageError as error:
             complain(error)
-            exit_code = exit_code if exit_code == EXIT_CODES["fail"] else BAD_USAGE
+            if exit_code != EXIT_CODES["fail"]:
+                exit_code = INCOMPLETE if signals.any_caught() else BAD_USAGE
     return exit_code
 
 
@@ -98,8 +98,30 @@ def refuse_clashes(outputs: dict[str, Destination | None], reads: Iterable[str])
     present = filter(os.path.exists, paths)
     taken = dict.fromkeys(map(os.path.realpath, present), "the file that is being read")
     for flag, one in chosen.items():
-        if one.is_stdout or one.is_plain_file:
-            place = "-" if one.is_stdout else str(one.path)
+        if place := one.place():
             if place in taken:
                 raise UsageError(f"{one.label} would overwrite {taken[place]}")
             taken[place] = f"the output of {flag}"
+
+
+class Destinations:
+    """Those of a node's report. `reads` names the files that they must not replace."""
+
+    def __init__(
+        self,
+        json: str | None,
+        html: str | None,
+        quiet: bool,
+        form: str,
+        reads: Iterable[str],
+        timeout_s: float,
+    ) -> None:
+        self.quiet, self.form = quiet, form.strip().lower()
+        if self.form not in _FORMATS:
+            raise UsageError(f"--format {form!r} is not one of {', '.join(_FORMATS)}")
+        if quiet and self.form != "text":
+            raise UsageError(f"--quiet and --format {self.form} both want stdout; choose one")
+        self.json = destination(json, "--json", timeout_s)
+        self.html = destination(html, "--html", timeout_s)
+        self.export = None if self.form == "text" else Destination("-", "--format")
+        refuse_clashes({"--format": self.export, "--json": self.json, "--html": self.html}, reads)

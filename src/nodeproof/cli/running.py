@@ -1,17 +1,16 @@
 """What the commands do around a run: signals, progress, output and the exit code."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
 from nodeproof.cli import signals
 from nodeproof.cli.output import (
-    Destination,
+    Destinations,
     deliver,
     destination,
-    refuse_clashes,
     writing_to_stdout,
 )
 from nodeproof.model.errors import UsageError
@@ -26,7 +25,6 @@ from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import inventory
 
 Run = Callable[[Options], Report]
-_FORMATS = ("text", "junit", "prometheus", "csv")
 
 
 def stop_on_signals(stop: Stop) -> None:
@@ -38,77 +36,68 @@ def stop_on_signals(stop: Stop) -> None:
     signals.react(end)
 
 
-class Outputs:
-    def __init__(
-        self, json: str | None, html: str | None, quiet: bool, form: str, reads: Sequence[str]
-    ) -> None:
-        self._form = form.strip().lower()
-        if self._form not in _FORMATS:
-            raise UsageError(f"--format {form!r} is not one of {', '.join(_FORMATS)}")
-        if quiet and self._form != "text":
-            raise UsageError(f"--quiet and --format {self._form} both want stdout; choose one")
-        self._json = destination(json, "--json")
-        self._html = destination(html, "--html")
-        self._export = None if self._form == "text" else Destination("-", "--format")
-        refuse_clashes(
-            {"--format": self._export, "--json": self._json, "--html": self._html}, reads
-        )
-        self.quiet = quiet
+def _page(report: Report) -> bytes:
+    from nodeproof.render.html import node_page
+
+    return node_page(report).encode(errors="backslashreplace")
+
+
+def _export(report: Report, form: str) -> bytes:
+    from nodeproof.render.exports import FORMATS
+
+    return FORMATS[form](report).encode(errors="backslashreplace")
+
+
+def _tell(report: Report, quiet: bool) -> None:
+    with writing_to_stdout():
+        if quiet:
+            print(one_line(report))
+        else:
+            show(summary(report), sys.stdout)
+
+
+class _Publisher:
+    def __init__(self, places: Destinations) -> None:
+        self._places = places
         self.progress = ExitStack()
         self._exit_code: int | None = None
 
     def checkpoint(self, report: Report) -> None:
-        if self._json and self._json.is_plain_file:
+        if self._places.json and self._places.json.plain_file:
             with suppress(UsageError):  # The final write will say what is wrong.
-                self._json.write(to_json(report))
-
-    def _save(self, report: Report) -> None:
-        if self._json:
-            self._json.write(to_json(report))
-
-    def _draw(self, report: Report) -> None:
-        if self._html:
-            from nodeproof.render.html import node_page
-
-            self._html.write(node_page(report).encode(errors="backslashreplace"))
-
-    def _tell(self, report: Report) -> None:
-        if self._export:
-            from nodeproof.render.exports import FORMATS
-
-            self._export.write(FORMATS[self._form](report).encode(errors="backslashreplace"))
-        elif not any(one and one.is_stdout for one in (self._json, self._html)):
-            with writing_to_stdout():
-                if self.quiet:
-                    print(one_line(report))
-                else:
-                    show(summary(report), sys.stdout)
+                self._places.json.write(to_json(report))
 
     def publish(self, report: Report) -> int:
         """Only the first call prints. All give the exit code."""
         if self._exit_code is None:
             self.progress.close()
-            self._exit_code = report.exit_code
-            outputs = (partial(one, report) for one in (self._save, self._draw, self._tell))
-            self._exit_code = deliver(outputs, report.exit_code)
+            self._exit_code, places = report.exit_code, self._places
+            outputs = (
+                (places.json, partial(to_json, report)),
+                (places.html, partial(_page, report)),
+                (places.export, partial(_export, report, places.form)),
+            )
+            tell = partial(_tell, report, places.quiet)
+            self._exit_code = deliver(outputs, tell, report.exit_code)
         return self._exit_code
 
 
-def judge_files(run: Run, options: Options, outputs: Outputs, name: str) -> int:
+def judge_files(run: Run, options: Options, places: Destinations, name: str) -> int:
     """With no worker to end in order, a signal may simply end the process."""
     try:
-        return outputs.publish(run(options))
+        return _Publisher(places).publish(run(options))
     except UsageError:
         raise
     except (LookupError, ArithmeticError, ValueError) as error:
         raise UsageError(f"{name!r} holds facts that do not fit: {error!r}") from None
 
 
-def run_live(run: Run, options: Options, outputs: Outputs, as_rank: bool) -> int:
+def run_live(run: Run, options: Options, places: Destinations, as_rank: bool) -> int:
+    outputs = _Publisher(places)
     options = replace(options, checkpoint=outputs.checkpoint, publish=outputs.publish)
     stop_on_signals(options.stop)
     with outputs.progress:
-        if sys.stderr.isatty() and not outputs.quiet:
+        if sys.stderr.isatty() and not places.quiet:
             from nodeproof.render.live import live_progress
 
             options = replace(options, observe=outputs.progress.enter_context(live_progress()))
@@ -119,11 +108,12 @@ def run_live(run: Run, options: Options, outputs: Outputs, as_rank: bool) -> int
 
 def list_devices(options: Options, json: str | None) -> int:
     signals.interrupt()
-    output = destination(json, "--json")
+    output = destination(json, "--json", options.timeout_s)
     found = inventory(options)
-    if output:
-        output.write(to_json(found))
-    if not (output and output.is_stdout):
+
+    def tell() -> None:
         with writing_to_stdout():
             show(inventory_lines(found), sys.stdout)
-    return EXIT_CODES["incomplete"] if any(entry.ours for entry in found.unusable) else 0
+
+    exit_code = EXIT_CODES["incomplete"] if any(entry.ours for entry in found.unusable) else 0
+    return deliver([(output, partial(to_json, found))], tell, exit_code)
