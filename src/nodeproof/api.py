@@ -302,7 +302,7 @@ def fleet(
     timeout_s = parse_duration(timeout, "--timeout")
     lists = (one if isinstance(one, list) else [one] for one in paths)
     files = fleets.find_reports(parse_path(path, "each report") for one in lists for path in one)
-    gathered = fleets.gather(files, expect, load_limits(limits), strict)
+    gathered = fleets.gather(files, expect, load_limits(limits, timeout_s), strict)
     judged = gathered.judge()
     if write_limits is not None:
         path = parse_path(write_limits, "write_limits")

@@ -38,7 +38,7 @@ def run_fleet(
     stale = set(filter(runner.is_fleet_report, ours))
     files = [file for file in files if not stale or os.path.realpath(file) not in stale]
     refuse_clashes(outputs, [*files, *filter(None, [limits])])
-    fleet = runner.gather(files, expect or None, load_limits(limits), strict)
+    fleet = runner.gather(files, expect or None, load_limits(limits, timeout_s), strict)
     report = fleet.judge()
 
     def page() -> bytes:

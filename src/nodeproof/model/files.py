@@ -11,6 +11,7 @@ import msgspec
 from nodeproof.model.errors import UsageError
 from nodeproof.model.paths import parse_path
 from nodeproof.model.report import FORMAT, Report
+from nodeproof.model.streams import DEFAULT_TIMEOUT_S, read_whole
 
 MAX_REPORT_BYTES = 256 * 2**20
 
@@ -55,12 +56,11 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None) -> Non
         scratch.unlink(missing_ok=True)
 
 
-def load_report(path: str | os.PathLike[str]) -> Report:
+def load_report(path: str | os.PathLike[str], timeout_s: float = DEFAULT_TIMEOUT_S) -> Report:
     path = parse_path(path, "the report")
     name = repr(path)
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_REPORT_BYTES + 1)
+        content = read_whole(path, MAX_REPORT_BYTES, timeout_s)
         if len(content) > MAX_REPORT_BYTES:
             raise UsageError(f"{name} is not a nodeproof report: it is over 256 MiB")
         text = content.decode("utf-8-sig")

@@ -51,6 +51,8 @@ class KernelLog(Struct, frozen=True, kw_only=True):
     events: list[LogEvent] = []
     # There were more than MAX_EVENTS.
     is_capped: bool = False
+    # A pipe had not ended at --timeout, so only its start was read.
+    timed_out: bool = False
 
 
 def weight(kind: EventKind, number: int | None, is_grave: bool) -> Severity:

@@ -14,6 +14,7 @@ from typing import Any
 
 DEFAULT_TIMEOUT_S = 60.0
 _STEP_S = 0.05
+_PIPE_BYTES = 2**16
 # After a signal, a reader that is at work should still get the report.
 _GRACE_S = 1.0
 
@@ -92,3 +93,58 @@ def write_to_stream(path: Path, content: bytes, patience: Patience) -> None:
         write_to_descriptor(opened[0], content, patience)
     finally:
         os.close(opened[0])
+
+
+class TimedReader:
+    """Reads a pipe or a device until the time is up, and then acts as if it had ended."""
+
+    def __init__(self, stream: io.BufferedIOBase, timeout_s: float) -> None:
+        self._stream, self._deadline = stream, time.monotonic() + timeout_s
+        self._is_finite = _is_finite(stream)
+        self._unread, self._has_ended = bytearray(), False
+        self.timed_out = False
+        self.timeout_cause = f"it did not end within {timeout_s:g} s (--timeout)"
+
+    def read(self, size: int, /) -> bytes:
+        if self._is_finite:
+            return self._stream.read(size)
+        while len(self._unread) < size and not self._has_ended:
+            if time.monotonic() > self._deadline:
+                self.timed_out = self._has_ended = True
+            elif _is_ready(self._stream.fileno(), select.POLLIN):
+                piece = self._stream.read1(_PIPE_BYTES)
+                self._unread += piece
+                self._has_ended = not piece
+        taken = bytes(self._unread[:size])
+        del self._unread[:size]
+        return taken
+
+
+def _is_finite(stream: io.BufferedIOBase) -> bool:
+    try:
+        status = os.fstat(stream.fileno())
+    except io.UnsupportedOperation:  # A caller has put a stream in memory in the place of stdin.
+        return True
+    # /proc/kmsg has no end, and claims to be an empty regular file.
+    return stat.S_ISREG(status.st_mode) and status.st_size > 0
+
+
+def open_at_once(path: str) -> io.BufferedReader:
+    """A plain `open` waits until a named pipe has a writer."""
+
+    def opener(name: str, flags: int) -> int:
+        descriptor = os.open(name, flags | os.O_NONBLOCK)
+        os.set_blocking(descriptor, True)
+        return descriptor
+
+    return open(path, "rb", opener=opener)
+
+
+def read_whole(path: str, most_bytes: int, timeout_s: float) -> bytes:
+    """One byte more than `most_bytes` shows that the file is longer."""
+    with open_at_once(path) as file:
+        reader = TimedReader(file, timeout_s)
+        content = reader.read(most_bytes + 1)
+    if reader.timed_out:
+        raise TimeoutError(errno.ETIMEDOUT, reader.timeout_cause)
+    return content

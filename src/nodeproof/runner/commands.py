@@ -139,6 +139,6 @@ def health(options: Options, *, smi: str | None, kernel_log: str | None) -> Repo
 
 def report(options: Options, path: str) -> Report:
     """New limits take the place of the stored ones."""
-    stored = load_report(path)
+    stored = load_report(path, options.timeout_s)
     limits = stored.limits if options.limits == Limits() else options.limits
     return judge(structs.replace(stored, limits=limits, strict=stored.strict or options.strict))

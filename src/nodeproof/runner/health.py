@@ -12,6 +12,13 @@ from nodeproof.model.version import VERSION
 from nodeproof.runner.options import Options
 from nodeproof.system import kernel_log, pci, smi
 
+_ENDLESS_LOG = Trouble(
+    kind="stalled",
+    stage="reading the kernel log",
+    detail="it did not end within --timeout, so only its start was judged",
+    cure="Save the log to a file first, or raise --timeout.",
+)
+
 
 def excused_addresses(health: Health, chosen: Selection) -> list[str]:
     """Of the GPUs that are withheld, hidden or not selected."""
@@ -57,8 +64,8 @@ def results_of(
 def of_files(smi_file: str | None, log_file: str | None, options: Options) -> Report:
     """Nothing of this machine goes into it."""
     health = Health(
-        gpus=[] if smi_file is None else [smi.read_file(smi_file)],
-        log=None if log_file is None else kernel_log.read_file(log_file),
+        gpus=[] if smi_file is None else [smi.read_file(smi_file, options.timeout_s)],
+        log=None if log_file is None else kernel_log.read_file(log_file, options.timeout_s),
     )
     # A dump that was cut off does not show that GPUs are missing.
     is_counted = health.gpus and not health.gpus[0].partial
@@ -72,6 +79,8 @@ def of_files(smi_file: str | None, log_file: str | None, options: Options) -> Re
             limits=options.limits,
             gpu_count=len(health.gpus[0].gpus) if is_counted else None,
             health=health,
-            results=results_of(health, []),
+            results=results_of(
+                health, [], _ENDLESS_LOG if health.log and health.log.timed_out else None
+            ),
         )
     )

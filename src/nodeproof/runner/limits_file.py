@@ -7,7 +7,6 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
@@ -18,6 +17,7 @@ from nodeproof.model.errors import UsageError
 from nodeproof.model.grades import Severity
 from nodeproof.model.limits import Limit, Limits
 from nodeproof.model.paths import parse_path
+from nodeproof.model.streams import DEFAULT_TIMEOUT_S, read_whole
 
 MAX_BYTES = 2**20
 # tomllib's time and memory grow with the square of a key's parts, and a table costs it 1 KB.
@@ -138,13 +138,14 @@ def _parse(content: bytes) -> Limits:
     return limits
 
 
-def load_limits(path: str | os.PathLike[str] | None) -> Limits:
+def load_limits(
+    path: str | os.PathLike[str] | None, timeout_s: float = DEFAULT_TIMEOUT_S
+) -> Limits:
     if path is None:
         return Limits()
     path = parse_path(path, "--limits")
     try:
-        with Path(path).open("rb") as file:
-            return _parse(file.read(MAX_BYTES + 1))
+        return _parse(read_whole(path, MAX_BYTES, timeout_s))
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"--limits {path!r}: {cause}") from None

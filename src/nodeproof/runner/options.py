@@ -40,11 +40,12 @@ class Options:
         strict: bool = False,
         limits: str | os.PathLike[str] | None = None,
     ) -> Self:
+        timeout_s = parse_duration(timeout, "--timeout")
         return cls(
             parse_names(device),
             # A drawn seed is short enough to type, and for any JSON reader to keep exact.
             secrets.randbits(32) if seed is None else parse_count(seed, "--seed", 0, 2**64 - 1),
-            parse_duration(timeout, "--timeout"),
+            timeout_s,
             strict,
-            load_limits(limits),
+            load_limits(limits, timeout_s),
         )

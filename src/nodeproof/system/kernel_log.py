@@ -14,13 +14,13 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain, groupby, islice
-from pathlib import Path
-from typing import IO
+from typing import cast
 
 from nodeproof.model.errors import UsageError
 from nodeproof.model.kernel_log import Age, KernelLog
 from nodeproof.model.paths import parse_path
 from nodeproof.model.quantities import MIB
+from nodeproof.model.streams import DEFAULT_TIMEOUT_S, TimedReader, open_at_once
 from nodeproof.system import files
 from nodeproof.system.log_scanner import Scanner, printable
 
@@ -36,7 +36,7 @@ _UPTIME = re.compile(rb"\[ *(\d{1,12})\.(\d{6})\] ")
 class _Rewound(io.RawIOBase):
     """A pipe cannot seek, so this gives back the bytes that were read to tell its format."""
 
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+    def __init__(self, head: bytes, rest: TimedReader) -> None:
         self._head, self._rest = head, rest
 
     def read(self, size: int = -1, /) -> bytes:
@@ -47,7 +47,7 @@ class _Rewound(io.RawIOBase):
         return taken
 
 
-def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
+def _blocks(stream: TimedReader) -> Iterator[bytes]:
     """The text as UTF-8, however it was packed or encoded."""
     head, read = stream.read(4), stream.read
     if head.startswith(b"\x1f\x8b"):
@@ -69,7 +69,19 @@ def _cause(error: Exception) -> str:
     return printable(getattr(error, "strerror", None) or str(error))
 
 
-def read_file(path: str) -> KernelLog:
+def _scan(reader: TimedReader, scanner: Scanner) -> None:
+    """What came before the time was up still counts, if it is the start of a kernel log."""
+    try:
+        scanner.scan(_blocks(reader))
+    except EOFError:  # Of gzip, which keeps its last block to itself.
+        if not reader.timed_out:
+            raise
+        raise TimeoutError(reader.timeout_cause) from None
+    if reader.timed_out and not scanner.is_kernel_log:
+        raise TimeoutError(reader.timeout_cause)
+
+
+def read_file(path: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> KernelLog:
     path = parse_path(path, "--kernel-log")
     name = "standard input" if path == "-" else printable(path)
     scanner = Scanner(has_boots=True)
@@ -77,8 +89,9 @@ def read_file(path: str) -> KernelLog:
         raise UsageError(f"cannot read the kernel log from {name}: it is closed")
     try:
         with ExitStack() as stack:
-            stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-            scanner.scan(_blocks(stream))
+            stream = sys.stdin.buffer if path == "-" else stack.enter_context(open_at_once(path))
+            reader = TimedReader(cast(io.BufferedIOBase, stream), timeout_s)
+            _scan(reader, scanner)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise UsageError(f"cannot read the kernel log {name}: {_cause(error)}") from None
     if not scanner.lines:
@@ -90,6 +103,7 @@ def read_file(path: str) -> KernelLog:
     return KernelLog(
         source=name,
         from_file=True,
+        timed_out=reader.timed_out,
         lines=scanner.lines,
         events=scanner.events(),
         is_capped=scanner.is_capped,

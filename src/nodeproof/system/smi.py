@@ -7,6 +7,7 @@ from nodeproof.model.errors import UsageError
 from nodeproof.model.gpu_state import NO_RECOVERY, GpuSnapshot, GpuState
 from nodeproof.model.paths import parse_path
 from nodeproof.model.quantities import plural
+from nodeproof.model.streams import DEFAULT_TIMEOUT_S
 from nodeproof.system import smi_text
 from nodeproof.system.smi_text import Block
 
@@ -237,9 +238,9 @@ def _why_not(text: str) -> str:
     return "is not the output of nvidia-smi -q"
 
 
-def read_file(path: str) -> GpuSnapshot:
+def read_file(path: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> GpuSnapshot:
     path = parse_path(path, "--smi")
-    text = smi_text.load(path)
+    text = smi_text.load(path, timeout_s)
     blocks = smi_text.blocks(text)
     addresses = {block.address for block in blocks}
     if len(addresses) < len(blocks) or len(_ATTACHED.findall(text)) > 1:

@@ -4,10 +4,10 @@ import codecs
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from nodeproof.model.errors import UsageError
 from nodeproof.model.gpu_state import pci_address
+from nodeproof.model.streams import read_whole
 
 MAX_BYTES = 64 * 2**20
 ADDRESS = r"([0-9A-Fa-f]{1,8}):([0-9A-Fa-f]{1,2}):([0-9A-Fa-f]{1,2})(?:\.([0-7]))?"
@@ -58,10 +58,9 @@ def _without_host(text: str, path: str) -> str:
     return re.sub(rf"(?m)^ *{re.escape(hosts[0])}", "", text) if hosts else text
 
 
-def load(path: str) -> str:
+def load(path: str, timeout_s: float) -> str:
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        content = read_whole(path, MAX_BYTES, timeout_s)
     except OSError as error:
         raise UsageError(f"cannot read {path!r}: {error.strerror}") from None
     if len(content) > MAX_BYTES:
