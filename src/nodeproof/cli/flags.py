@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -115,21 +116,32 @@ class Shared(NamedTuple):
     ) -> int:
         """Runs this function of `runner.commands`, and gives the exit code."""
         from nodeproof.cli.output import Destinations
-        from nodeproof.cli.running import judge_files, run_live
-        from nodeproof.runner import commands
-        from nodeproof.runner.options import Options
+        from nodeproof.cli.placeholders import placeholders
+        from nodeproof.model.levels import parse_level
+        from nodeproof.model.quantities import parse_duration
         from nodeproof.system import launchers
 
-        run = functools.partial(getattr(commands, command), **arguments)
-        signals.interrupt()
-        options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
         if as_rank and launchers.rank() > 0:  # Only the first rank has output.
             self = self._replace(json=None, html=None, quiet=True)
         files = [name for name in (*reads, self.limits) if name is not None]
-        places = Destinations(self.json, self.html, self.quiet, form, files, options.timeout_s)
-        if any(name is not None for name in reads):
+        timeout_s = parse_duration(self.timeout, "--timeout")
+        places = Destinations(self.json, self.html, self.quiet, form, files, timeout_s)
+        level = None
+        if "level" in arguments:
+            level = parse_level(arguments["level"], arguments["duration"]).name
+        is_live = all(name is None for name in reads)
+        with placeholders(places, command, level) if is_live else nullcontext():
+            # These take long to import, so the old files have been replaced by now.
+            from nodeproof.cli.running import judge_files, run_live
+            from nodeproof.runner import commands
+            from nodeproof.runner.options import Options
+
+            run = functools.partial(getattr(commands, command), **arguments)
+            signals.interrupt()
+            options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
+            if is_live:
+                return run_live(run, options, places, as_rank)
             return judge_files(run, options, places, files[0])
-        return run_live(run, options, places, as_rank)
 
 
 def with_shared(command: Callable[..., int]) -> Callable[..., int]:

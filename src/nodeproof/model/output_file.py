@@ -32,6 +32,7 @@ class OutputFile:
         self.path, self.label, self._patience = Path(path), label, patience
         self.descriptor: int | None = None
         self.is_plain_file = False
+        self._written: bytes | None = None
         with self.explained():
             if with_folder:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,10 +64,18 @@ class OutputFile:
             cause = "its folder does not exist" if missing else error.strerror
             raise UsageError(f"{self.label} cannot be written: {cause}") from None
 
+    def is_as_written(self) -> bool:
+        """Whether the file holds what we last wrote to it."""
+        try:
+            return self._written is not None and self.path.read_bytes() == self._written
+        except OSError:
+            return False
+
     def write(self, content: bytes) -> None:
         with self.explained():
             if self.is_plain_file:
                 write_atomically(self.path, content)
+                self._written = content
             elif self.descriptor is not None:
                 write_to_descriptor(self.descriptor, content, self._patience)
             else:

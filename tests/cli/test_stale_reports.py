@@ -1,0 +1,77 @@
+"""However a run ends, no earlier pass stands in for it. Bad usage loses nothing."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import nodeproof
+from commands import codes, run, start, wait_for
+
+RECORDED = Path(__file__).parents[1] / "data" / "h100-standard.json"
+WAITING = ("memtest", "--device", "host", "--size", "1MiB", "--tests", 9, "--fade-wait", "30s")
+
+
+@pytest.fixture
+def outputs(tmp_path):
+    """Yesterday's files, and the flags that name them."""
+    (tmp_path / "out").mkdir()
+    shutil.copy(RECORDED, tmp_path / "out/node.json")
+    (tmp_path / "out/node.html").write_text("PASS")
+    return "--json", tmp_path / "out/node.json", "--html", tmp_path / "out/node.html"
+
+
+def at_the_first_heavy_import(folder, code):
+    (folder / "rich.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])}
+
+
+def state_of(folder):
+    files = {file: file.stat() for file in folder.iterdir()}
+    return {file: (file.read_bytes(), one.st_mode, one.st_mtime_ns) for file, one in files.items()}
+
+
+@pytest.mark.parametrize("command", [("check", "--level", "Quick"), ("links",)])
+def test_a_run_that_is_killed_at_once_is_unfinished(tmp_path, outputs, command):
+    killed = at_the_first_heavy_import(tmp_path, "import os; os.kill(os.getpid(), 9)")
+    assert run(*command, *outputs, env=killed).returncode == -signal.SIGKILL
+    _, file, _, page = outputs
+    assert nodeproof.load(file) == nodeproof.report(file)
+    assert codes(json.loads(file.read_text())) == {"run.unfinished"}
+    assert nodeproof.load(file).verdict == nodeproof.fleet(file.parent).verdict == "incomplete"
+    assert "INCOMPLETE" in page.read_text() and "PASS" not in page.read_text()
+    assert set(file.parent.iterdir()) == {file, page}
+
+
+def test_other_ranks_leave_the_files_alone(tmp_path, outputs):
+    before = state_of(tmp_path / "out")
+    killed = at_the_first_heavy_import(tmp_path, "import os; os.kill(os.getpid(), 9)")
+    run("comm", "latency", *outputs, env=killed | {"OMPI_COMM_WORLD_RANK": "1"})
+    assert state_of(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("flags", [("--device", "host:99"), ("--device", "host", "--size", "900T")])
+def test_bad_usage_that_shows_late_loses_nothing(tmp_path, outputs, flags):
+    outputs[1].chmod(0o600)
+    outputs[3].unlink()
+    before = state_of(tmp_path / "out")
+    assert run("memtest", *flags, *outputs).returncode == 2
+    assert state_of(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2", "SIGXCPU"])
+def test_slurms_signals_end_a_run_in_order_and_an_ignored_one_does_not(outputs, name):
+    nohup = ["nohup", sys.executable, "-m", "nodeproof"]
+    process = start(*WAITING, *outputs[:2], "--quiet", command=nohup)
+    (worker,) = wait_for(psutil.Process(process.pid).children)
+    ignored = Path(f"/proc/{process.pid}/status").read_text().partition("SigIgn:")[2].split()[0]
+    assert int(ignored, 16) >> (signal.SIGHUP - 1) & 1
+    process.send_signal(getattr(signal, name))
+    said, _ = process.communicate(timeout=20)
+    assert (process.returncode, said.split()[:2]) == (3, ["incomplete", "run.interrupted"])
+    assert f"interrupted by {name}" in outputs[1].read_text() and not worker.is_running()
