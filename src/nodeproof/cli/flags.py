@@ -141,7 +141,7 @@ class Shared(NamedTuple):
             options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
             if is_live:
                 return run_live(run, options, places, as_rank)
-            return judge_files(run, options, places, files[0])
+            return judge_files(run, options, places)
 
 
 def with_shared(command: Callable[..., int]) -> Callable[..., int]:

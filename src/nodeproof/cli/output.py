@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nodeproof.cli import signals
-from nodeproof.cli.entry import BAD_USAGE, INCOMPLETE, abandon, complain
+from nodeproof.cli.entry import BAD_USAGE, INCOMPLETE, abandon, complain, own_up
 from nodeproof.model.errors import UsageError
 from nodeproof.model.output_file import OutputFile
 from nodeproof.model.paths import parse_path
@@ -66,6 +66,17 @@ def destination(text: str | None, flag: str, timeout_s: float) -> Destination | 
 Output = tuple[Destination | None, Callable[[], bytes]]
 
 
+def _failure_of(write: Callable[[], None]) -> int | None:
+    try:
+        write()
+    except UsageError as error:
+        complain(error)
+        return INCOMPLETE if signals.any_caught() else BAD_USAGE
+    except Exception as error:
+        return own_up(error)
+    return None
+
+
 def deliver(outputs: Iterable[Output], tell: Callable[[], None], exit_code: int) -> int:
     """If one output fails the others still have the result, and a fault is never hidden.
 
@@ -81,14 +92,8 @@ def deliver(outputs: Iterable[Output], tell: Callable[[], None], exit_code: int)
     stdout = [writer(one, render) for one, render in chosen if one.is_stdout] or [tell]
     others = [writer(one, render) for one, render in chosen if one.file and not one.plain_file]
     signals.hold()
-    for write in (*files, *stdout, *others):
-        try:
-            write()
-        except UsageError as error:
-            complain(error)
-            if exit_code != EXIT_CODES["fail"]:
-                exit_code = INCOMPLETE if signals.any_caught() else BAD_USAGE
-    return exit_code
+    failures = [code for write in (*files, *stdout, *others) if (code := _failure_of(write))]
+    return exit_code if exit_code == EXIT_CODES["fail"] else max(failures, default=exit_code)
 
 
 def refuse_clashes(outputs: dict[str, Destination | None], reads: Iterable[str]) -> None:

@@ -82,14 +82,8 @@ class _Publisher:
         return self._exit_code
 
 
-def judge_files(run: Run, options: Options, places: Destinations, name: str) -> int:
-    """With no worker to end in order, a signal may simply end the process."""
-    try:
-        return _Publisher(places).publish(run(options))
-    except UsageError:
-        raise
-    except (LookupError, ArithmeticError, ValueError) as error:
-        raise UsageError(f"{name!r} holds facts that do not fit: {error!r}") from None
+def judge_files(run: Run, options: Options, places: Destinations) -> int:
+    return _Publisher(places).publish(run(options))
 
 
 def run_live(run: Run, options: Options, places: Destinations, as_rank: bool) -> int:

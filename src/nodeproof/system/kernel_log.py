@@ -85,14 +85,14 @@ def read_file(path: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> KernelLog:
     path = parse_path(path, "--kernel-log")
     name = "standard input" if path == "-" else printable(path)
     scanner = Scanner(has_boots=True)
-    if path == "-" and sys.stdin is None:
+    if path == "-" and (sys.stdin is None or sys.stdin.closed):
         raise UsageError(f"cannot read the kernel log from {name}: it is closed")
     try:
         with ExitStack() as stack:
             stream = sys.stdin.buffer if path == "-" else stack.enter_context(open_at_once(path))
             reader = TimedReader(cast(io.BufferedIOBase, stream), timeout_s)
             _scan(reader, scanner)
-    except (OSError, EOFError, ValueError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise UsageError(f"cannot read the kernel log {name}: {_cause(error)}") from None
     if not scanner.lines:
         raise UsageError(f"the kernel log {name} is empty; dmesg may need sudo")
