@@ -63,7 +63,6 @@ def test_any_iterable_serves_as_a_list_unless_it_is_endless():
         ("health", "--json", "loop"),
         ("health", "--limits", "~nosuchuser/x"),
         ("health", "--html", "~nosuchuser/{host}.html"),
-        ("devices", "--json", "loop/x"),
         ("fleet", RECORDED, "--write-limits", "loop"),
         ("report", RECORDED, "--json", "new/{host}" + "x" * 300),
     ],

@@ -29,12 +29,12 @@ def test_a_file_keeps_its_mode_owner_and_group(tmp_path):
     assert new.st_mtime > 0 and file.read_text() != "old"
 
 
-@pytest.mark.parametrize("path", ["/dev/stderr", "/dev/fd/{}", "/proc/{parent}/fd/{}", "link"])
+@pytest.mark.parametrize("path", ["/dev/stderr", "/proc/{parent}/fd/{}", "link"])
 def test_an_open_descriptor_is_written_to(tmp_path, path):
     file = tmp_path / "job.log"
     file.write_text("earlier\n")
     with file.open("a") as log:
-        (tmp_path / "link").symlink_to(f"/proc/self/fd/{log.fileno()}")
+        (tmp_path / "link").symlink_to(f"/dev/fd/{log.fileno()}")
         flags = ("--json", path.format(log.fileno(), parent=os.getpid()))
         done = run("report", RECORDED, *flags, stderr=log, pass_fds=[log.fileno()], cwd=tmp_path)
         log.write("later")

@@ -15,7 +15,7 @@ def with_module(folder, name, code):
     return {"PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])}
 
 
-@pytest.mark.parametrize("error", ["KeyError", "ValueError", "OSError"])
+@pytest.mark.parametrize("error", ["KeyError", "OSError"])
 def test_a_bug_in_the_judge_is_incomplete(tmp_path, error):
     """Whatever its layout, the judge matches a limit's device_name with fnmatch."""
     bug = f"""

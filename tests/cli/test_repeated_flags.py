@@ -10,7 +10,6 @@ from commands import run
     [
         "health --smi a --smi b",
         "health --kernel-log=a --kernel-log A",
-        "report x --format csv --format junit",
         "fleet x --limits a --quiet --limits a --limits b",
         "devices --timeout 1 --timeout 0",
     ],

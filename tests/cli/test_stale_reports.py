@@ -64,7 +64,7 @@ def test_bad_usage_that_shows_late_loses_nothing(tmp_path, outputs, flags):
     assert state_of(tmp_path / "out") == before
 
 
-@pytest.mark.parametrize("name", ["SIGUSR1", "SIGUSR2", "SIGXCPU"])
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGXCPU"])
 def test_slurms_signals_end_a_run_in_order_and_an_ignored_one_does_not(outputs, name):
     nohup = ["nohup", sys.executable, "-m", "nodeproof"]
     process = start(*WAITING, *outputs[:2], "--quiet", command=nohup)

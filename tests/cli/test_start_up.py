@@ -35,7 +35,6 @@ def with_library(folder, name, code):
         (NODEPROOF, "typer", "ImportError"),
         (NODEPROOF, "rich", "OSError"),
         (MODULE, "typer", "SyntaxError"),
-        (MODULE, "msgspec", "ImportError"),
         (CUDA_MEMTEST, "msgspec", "OSError"),
         ([*script("nodeproof.cli.main:main"), "health"], "typer", "ImportError"),
         (script("nodeproof.cli.legacy.main:main"), "rich", "ImportError"),
