@@ -1,17 +1,22 @@
 """The commands as functions. Each argument takes what its flag takes, or a plain number or list."""
 
+import functools
+import inspect
 import os
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from nodeproof import commands, reports
 from nodeproof.checks.compute import plan as compute_plan
 from nodeproof.fleets import reading as fleets
 from nodeproof.fleets.model import FleetReport
 from nodeproof.model.errors import UsageError
-from nodeproof.model.files import write_atomically
+from nodeproof.model.output_file import OutputFile
+from nodeproof.model.paths import parse_path
+from nodeproof.model.quantities import parse_duration
 from nodeproof.model.report import Report
+from nodeproof.model.streams import Patience
 from nodeproof.runner.limits_file import load_limits
 from nodeproof.runner.options import Options
 
@@ -21,6 +26,10 @@ if TYPE_CHECKING:
 Names = str | Iterable[str]
 Duration = str | float
 File = str | os.PathLike[str]
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+# An iterator may have no end.
+_MOST_ITEMS = 10**6
 
 
 def _run(command: Callable[..., Report], **arguments: Any) -> Report:
@@ -28,6 +37,51 @@ def _run(command: Callable[..., Report], **arguments: Any) -> Report:
     return command(Options.parse(*shared), **arguments)
 
 
+def _switch(name: str, value: Any) -> bool:
+    """Text such as "no" would count as true. numpy's own truth values are welcome."""
+    if value is None or (not isinstance(value, Iterable) and value in (False, True)):
+        return bool(value)
+    raise UsageError(f"{name} must be True or False")
+
+
+def _plain(name: str, value: Any) -> object:
+    """What the flags' parsers can read as text: one value, or a list of them."""
+    if isinstance(value, bytes | bytearray):
+        raise UsageError(f"{name} must be text, not bytes")
+    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
+        value = value.item()  # A numpy array of no dimension only claims to be iterable.
+    if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike):
+        value = list(islice(value, _MOST_ITEMS + 1))
+        if len(value) > _MOST_ITEMS:
+            raise UsageError(f"{name} has over {_MOST_ITEMS:,} items")
+    try:
+        repr(value)
+    except (ValueError, RecursionError):  # As for an integer of over 4,300 digits.
+        raise UsageError(f"{name} is too large") from None
+    return value
+
+
+def _checked(function: Callable[_Arguments, _Answer]) -> Callable[_Arguments, _Answer]:
+    """A caller, unlike a command line, can pass any object."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Answer:
+        bound = signature.bind(*args, **kwargs)
+        for name, value in bound.arguments.items():
+            parameter = signature.parameters[name]
+            if parameter.annotation is bool:
+                bound.arguments[name] = _switch(name, value)
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                bound.arguments[name] = [_plain(name, one) for one in value]
+            elif parameter.annotation != "ArrayLike":
+                bound.arguments[name] = _plain(name, value)
+        return function(*bound.args, **bound.kwargs)
+
+    return call
+
+
+@_checked
 def check(
     *,
     level: str = "standard",
@@ -44,6 +98,7 @@ def check(
     return _run(commands.check, **locals())
 
 
+@_checked
 def memtest(
     *,
     size: str | int | None = None,
@@ -64,6 +119,7 @@ def memtest(
     return _run(commands.memtest, **locals())
 
 
+@_checked
 def links(
     *,
     size: str | int | None = None,
@@ -81,6 +137,7 @@ def links(
     return _run(commands.links, **locals())
 
 
+@_checked
 def comm(
     test: str,
     *,
@@ -103,6 +160,7 @@ def comm(
     return _run(commands.comm, **locals())
 
 
+@_checked
 def compute(
     *,
     process: Names | None = None,
@@ -121,6 +179,7 @@ def compute(
     return _run(commands.compute, **locals())
 
 
+@_checked
 def matrix_elements(
     process: str,
     momenta: "ArrayLike",
@@ -139,6 +198,7 @@ def matrix_elements(
     return evaluation.matrix_elements(case, momenta, Options.parse(device, None, 60))
 
 
+@_checked
 def reduce(
     *,
     elements: str | int | None = None,
@@ -155,6 +215,7 @@ def reduce(
     return _run(commands.reduce, **locals())
 
 
+@_checked
 def burn(
     *,
     duration: Duration = 60,
@@ -170,6 +231,7 @@ def burn(
     return _run(commands.burn, **locals())
 
 
+@_checked
 def health(
     *,
     smi: File | None = None,
@@ -181,38 +243,47 @@ def health(
     limits: File | None = None,
 ) -> Report:
     """Reads this node, or else these files, as `nodeproof health` does."""
-    dump, log = (None if file is None else os.fspath(file) for file in (smi, kernel_log))
+    dump = None if smi is None else parse_path(smi, "smi")
+    log = None if kernel_log is None else parse_path(kernel_log, "kernel_log")
     options = Options.parse(device, seed, timeout, strict, limits)
     return commands.health(options, smi=dump, kernel_log=log)
 
 
-def report(path: File, *, strict: bool = False, limits: File | None = None) -> Report:
+@_checked
+def report(
+    path: File, *, strict: bool = False, limits: File | None = None, timeout: Duration = 60
+) -> Report:
     """Judges a stored report again, as `nodeproof report` does."""
-    return commands.report(Options.parse("host", None, 60, strict, limits), os.fspath(path))
+    options = Options.parse("host", None, timeout, strict, limits)
+    return commands.report(options, parse_path(path, "path"))
 
 
+@_checked
 def fleet(
     *paths: File | Iterable[File],
     expect: Names | None = None,
     write_limits: File | None = None,
     strict: bool = False,
     limits: File | None = None,
+    timeout: Duration = 60,
 ) -> FleetReport:
     """Compares the reports in these files and folders, as `nodeproof fleet` does."""
-    lists = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
-    files = fleets.find_reports(path for one in lists for path in one)
-    gathered = fleets.gather(files, expect, load_limits(limits), strict)
+    names = expect if isinstance(expect, list) else [expect]
+    if expect is not None and not all(isinstance(name, str) for name in names):
+        raise UsageError("expect must be a host list like 'node[001-128]', or a list of names")
+    timeout_s = parse_duration(timeout, "--timeout")
+    lists = (one if isinstance(one, list) else [one] for one in paths)
+    files = fleets.find_reports(parse_path(path, "each report") for one in lists for path in one)
+    gathered = fleets.gather(files, expect, load_limits(limits, timeout_s), strict)
     judged = gathered.judge()
     if write_limits is not None:
-        try:
-            write_atomically(Path(write_limits), fleets.limits_file(gathered))
-        except OSError as error:
-            raise UsageError(
-                f"cannot write {os.fspath(write_limits)!r}: {error.strerror}"
-            ) from None
+        path = parse_path(write_limits, "write_limits")
+        output = OutputFile(path, f"write_limits {path!r}", Patience(timeout_s))
+        output.write(fleets.limits_file(gathered))
     return judged
 
 
+@_checked
 def selftest(
     *,
     device: Names | None = None,
@@ -225,6 +296,7 @@ def selftest(
     return _run(commands.selftest, **locals())
 
 
+@_checked
 def load(path: File) -> Report:
     """Reads a report that `--json` wrote. Anything else raises `UsageError`."""
     return reports.load(path)

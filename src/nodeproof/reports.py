@@ -11,13 +11,14 @@ from nodeproof.model import facts
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import load_report
 from nodeproof.model.report import Report
+from nodeproof.model.streams import DEFAULT_TIMEOUT_S
 from nodeproof.render import summary as terminal
 from nodeproof.render.html import node
 from nodeproof.render.text import Line
 
 
-def load(path: str | os.PathLike[str]) -> Report:
-    report = load_report(path)
+def load(path: str | os.PathLike[str], timeout_s: float = DEFAULT_TIMEOUT_S) -> Report:
+    report = load_report(path, timeout_s)
     try:
         for result in report.results:
             facts.convert("plan", result.plan)

@@ -3,9 +3,49 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand, TyperOption
+
+from nodeproof.cli import signals
+from nodeproof.cli.entry import own_up
+from nodeproof.model.errors import UsageError
+
+
+def _refuse_two_values(flag: TyperOption, values: Sequence[str]) -> None:
+    from nodeproof.model.quantities import squeeze
+
+    # Letter case and spaces matter only in a path.
+    folded = str if flag.metavar == "FILE" else squeeze
+    first, *rest = values
+    for other in rest:
+        if folded(other) != folded(first):
+            raise UsageError(f"{flag.opts[0]} takes one value, but got {first!r} and {other!r}")
+
+
+class Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        """Commands turn each OSError that is the user's into a UsageError. The rest are ours."""
+        try:
+            return super().invoke(ctx)
+        except (OSError, EOFError) as error:
+            return own_up(error)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a flag that is given twice, typer would keep the last value and drop the first."""
+        options = (one for one in self.params if isinstance(one, TyperOption))
+        single = {one.opts[0]: one for one in options if not (one.multiple or one.is_flag)}
+        parser = self.make_parser(ctx)
+        for name, flag in single.items():
+            parser.add_option(obj=flag, opts=flag.opts, dest=name, action="append")
+        given, _, _ = parser.parse_args(list(args))
+        for name, flag in single.items():
+            # A shell that completes a line must get no error.
+            if len(given.get(name, ())) > 1 and not ctx.resilient_parsing:
+                _refuse_two_values(flag, given[name])
+        return super().parse_args(ctx, args)
 
 
 def offering(words: str | Callable[[], list[str]]) -> Callable[[str], list[str]]:
@@ -41,7 +81,7 @@ SEED = flag("--seed", "N", "Repeat the data of the run with this seed.")
 TIMEOUT = flag(
     "--timeout",
     "DURATION",
-    "The longest a worker may make no progress. Default: 60s.",
+    "The longest wait for a worker or a pipe. Default: 60s.",
     default="60s",
 )
 QUIET = flag("--quiet", None, "Print one line: verdict, code, device.", default=False)
@@ -71,20 +111,33 @@ class Shared(NamedTuple):
         **arguments: Any,
     ) -> int:
         """Runs this function of `commands`, and gives the exit code."""
-        from nodeproof import commands
-        from nodeproof.cli.running import Outputs, judge_files, run_live
-        from nodeproof.runner.options import Options
+        from nodeproof.cli.output import Destinations
+        from nodeproof.cli.placeholders import placeholders
+        from nodeproof.model.levels import parse_level
+        from nodeproof.model.quantities import parse_duration
         from nodeproof.system import launchers
 
-        run = functools.partial(getattr(commands, command), **arguments)
-        options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
         if as_rank and launchers.rank() > 0:  # Only the first rank has output.
             self = self._replace(json=None, html=None, quiet=True)
         files = [name for name in (*reads, self.limits) if name is not None]
-        outputs = Outputs(self.json, self.html, self.quiet, form, files)
-        if any(name is not None for name in reads):
-            return judge_files(run, options, outputs, files[0])
-        return run_live(run, options, outputs, as_rank)
+        timeout_s = parse_duration(self.timeout, "--timeout")
+        places = Destinations(self.json, self.html, self.quiet, form, files, timeout_s)
+        level = None
+        if "level" in arguments:
+            level = parse_level(arguments["level"], arguments["duration"]).name
+        is_live = all(name is None for name in reads)
+        with placeholders(places, command, level) if is_live else nullcontext():
+            # These take long to import, so the old files have been replaced by now.
+            from nodeproof import commands
+            from nodeproof.cli.running import judge_files, run_live
+            from nodeproof.runner.options import Options
+
+            run = functools.partial(getattr(commands, command), **arguments)
+            signals.interrupt()
+            options = Options.parse(self.device, self.seed, self.timeout, self.strict, self.limits)
+            if is_live:
+                return run_live(run, options, places, as_rank)
+            return judge_files(run, options, places)
 
 
 def with_shared(command: Callable[..., int]) -> Callable[..., int]:

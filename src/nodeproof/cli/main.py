@@ -1,14 +1,18 @@
 """The `nodeproof` command. Commands import what they need, so that --help stays quick."""
 
+import sys
 from typing import Annotated, Any
 
-import typer
-
-from nodeproof.cli import flags
-from nodeproof.cli.entry import BAD_USAGE, run_program
-from nodeproof.cli.flags import Shared, flag, handed_on, offering, with_shared
+from nodeproof.cli.entry import BAD_USAGE, INCOMPLETE, abandon, guarded, run_program
 from nodeproof.model.errors import UsageError
 from nodeproof.model.version import VERSION
+
+# A script that an earlier release installed starts here, and not in `start`.
+with guarded():
+    import typer
+
+    from nodeproof.cli import flags
+    from nodeproof.cli.flags import Shared, flag, handed_on, offering, with_shared
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -248,10 +252,11 @@ def report(
     quiet: bool = flags.QUIET,
     strict: bool = flags.STRICT,
     limits: str | None = flags.LIMITS,
+    timeout: str = flags.TIMEOUT,
 ) -> int:
     """Show a stored report, and judge it again."""
 
-    shared = Shared(["host"], json, html, None, "60s", quiet, strict, limits)
+    shared = Shared(["host"], json, html, None, timeout, quiet, strict, limits)
     return shared.run("report", path=file, reads=(file,), form=form)
 
 
@@ -272,6 +277,7 @@ def fleet(
     quiet: bool = flag("--quiet", None, "Print one line: verdict, bad nodes.", default=False),
     strict: bool = flags.STRICT,
     limits: str | None = flags.LIMITS,
+    timeout: str = flags.TIMEOUT,
 ) -> int:
     """Name the nodes that failed, are slow, or differ from the rest."""
     from nodeproof.cli.fleet import run_fleet
@@ -295,19 +301,24 @@ def devices(json: str | None = flags.JSON, timeout: str = flags.TIMEOUT) -> int:
 
 
 def _run() -> int:
+    for command in app.registered_commands:
+        command.cls = flags.Command
     # Typer takes its errors from click or from a copy of click, depending on its version.
     refusal = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ == "ClickException")
     try:
         code: int = app(prog_name="nodeproof", standalone_mode=False)
+        sys.stdout.flush()
     except SystemExit as ending:  # After completion, or help to a closed pipe.
         return BAD_USAGE if ending.code else 0
+    except OSError as error:  # From typer's own output: a command's errors end in `Command`.
+        abandon(sys.stdout)
+        raise UsageError(str(error)) from None
     except Exception as error:
         if isinstance(error, refusal):
             raise UsageError(error.format_message()) from None  # type: ignore[attr-defined]
         raise
-    if code == 130:  # Typer's answer to a Ctrl-C that came before a run could start.
-        raise KeyboardInterrupt
-    return code
+    # Typer answers a KeyboardInterrupt with 130.
+    return INCOMPLETE if code == 130 else code
 
 
 def main() -> None:

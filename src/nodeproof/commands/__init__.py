@@ -26,11 +26,18 @@ from nodeproof.model.limits import Limits
 from nodeproof.model.messages import Stage
 from nodeproof.model.quantities import split_list
 from nodeproof.model.report import Report
+from nodeproof.model.trouble import Trouble
 from nodeproof.model.version import VERSION
 from nodeproof.runner import burn_in, ranks
 from nodeproof.runner.options import Options
 from nodeproof.runner.session import Chooser, Session
 
+_ENDLESS_LOG = Trouble(
+    kind="stalled",
+    stage="reading the kernel log",
+    detail="it did not end within --timeout, so only its start was judged",
+    cure="Save the log to a file first, or raise --timeout.",
+)
 _gpus_and_host = partial(select, host_beside_gpus=True)
 _gpus_or_host = partial(select, host_beside_gpus=False)
 
@@ -132,7 +139,7 @@ def health(options: Options, *, smi: str | None, kernel_log: str | None) -> Repo
 
 def report(options: Options, path: str) -> Report:
     """New limits take the place of the stored ones."""
-    stored = reports.load(path)
+    stored = reports.load(path, options.timeout_s)
     limits = stored.limits if options.limits == Limits() else options.limits
     return reports.judge(
         structs.replace(stored, limits=limits, strict=stored.strict or options.strict)
@@ -142,8 +149,8 @@ def report(options: Options, path: str) -> Report:
 def _health_of_files(smi_file: str | None, log_file: str | None, options: Options) -> Report:
     """Nothing of this machine goes into it."""
     health = Health(
-        gpus=[] if smi_file is None else [smi.read_file(smi_file)],
-        log=None if log_file is None else kernel_log.read_file(log_file),
+        gpus=[] if smi_file is None else [smi.read_file(smi_file, options.timeout_s)],
+        log=None if log_file is None else kernel_log.read_file(log_file, options.timeout_s),
     )
     # A dump that was cut off does not show that GPUs are missing.
     is_counted = health.gpus and not health.gpus[0].partial
@@ -157,6 +164,8 @@ def _health_of_files(smi_file: str | None, log_file: str | None, options: Option
             limits=options.limits,
             gpu_count=len(health.gpus[0].gpus) if is_counted else None,
             health=health,
-            results=results_of(health, []),
+            results=results_of(
+                health, [], _ENDLESS_LOG if health.log and health.log.timed_out else None
+            ),
         )
     )

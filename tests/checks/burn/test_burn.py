@@ -14,7 +14,7 @@ from nodeproof.checks.burn import plan as request
 from nodeproof.checks.burn.engines import OwnKernel, Shape
 from nodeproof.checks.burn.formats import FORMATS
 from nodeproof.checks.burn.gemm_load import GemmLoad
-from nodeproof.checks.burn.model import BurnEvidence, Phase
+from nodeproof.checks.burn.model import BurnEvidence, BurnPlan, Phase
 from nodeproof.checks.burn.verifier import COPIES, Verifier
 from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.files import to_json
@@ -144,7 +144,11 @@ def burnt(device, samples):
         recorder.add(Sample(device=device.name, **sample), second)
     phase = Phase(precision="bf16", engine="cuBLAS", side=8192, depth=8192, proved=True, products=4)
     figures = [Measurement(name="mismatches", value=0, unit="count", params={"precision": "bf16"})]
-    facts = {"evidence": BurnEvidence(heats=[phase]), "telemetry": recorder.telemetry}
+    facts = {
+        "evidence": BurnEvidence(heats=[phase]),
+        "telemetry": recorder.telemetry,
+        "plan": BurnPlan(duration_s=9),
+    }
     return Result(check="burn", device=device.name, measurements=figures, finished=True, **facts)
 
 

@@ -15,7 +15,9 @@ from support.faults.links import corrupt_copies, pace_copies, wrong_pointer_chas
 from support.faults.node import on_machine
 from support.faults.process import device_error_in
 
-SMALL = ("links", "--size", "64KiB", "--copies", 4, "--samples", 1)
+ONCE = ("links", "--samples", 1)
+BRIEF = (*ONCE, "--copies", 4)
+SMALL = (*BRIEF, "--size", "64KiB")
 KEYS = ("source", "target", "pattern", "mode", "engine")
 
 
@@ -30,7 +32,7 @@ def findings(report, severity):
 
 
 def test_a_device_and_the_host_exchange_data_in_every_way(device_name):
-    code, report = report_of(*SMALL, "--device", device_name, "--size", 65536 + 48)
+    code, report = report_of(*BRIEF, "--device", device_name, "--size", 65536 + 48)
     assert (code, codes(report)) == (0, set())
     name = device_name
     if name == "host":
@@ -159,7 +161,8 @@ def test_copies_between_numa_nodes(plant, machine):
 def test_serialised_transfers_are_not_reported_as_their_sum(plant, machine, turns):
     """Each copy takes 20 ms, whatever the machine's load, and may have to wait for the other's."""
     environment = plant(on_machine(two_nodes(machine)), pace_copies(turns))
-    _, report = report_of(*SMALL, "--copies", 8, "--device", "host", env=environment)
+    flags = ("--size", "64KiB", "--copies", 8, "--device", "host")
+    _, report = report_of(*ONCE, *flags, env=environment)
     transfers = report["results"][0]["evidence"]["transfers"]
     alone = max(one["rate_gb_s"] for one in transfers if one["pattern"] == "one-way")
     both = max(one["rate_gb_s"] for one in transfers if one["pattern"] == "duplex")
@@ -169,7 +172,7 @@ def test_serialised_transfers_are_not_reported_as_their_sum(plant, machine, turn
 def test_copies_that_do_not_fit_run_in_batches_and_a_stored_timeline_is_drawn(tmp_path):
     file = tmp_path / "report.json"
     flags = ("--copies", 300, "--timeline", "--size", "4KiB", "--json", file)
-    done = run(*SMALL, "--device", "host", *flags)
+    done = run(*ONCE, "--device", "host", *flags)
     report = nodeproof.load(file)
     assert len(report.results[0].evidence.transfers[0].flows[0].times_us) == 301
     drawn = [line.text for line in coverage(report.results, report)]
@@ -206,7 +209,7 @@ def test_two_contexts_on_one_card(plant, peers, fault):
     if fault:
         faults.append(corrupt_copies("cuda:1", "cuda:0", "lose all"))
     flags = ("--device", "cuda", "--size", "4MiB", "--timeout", 20)
-    code, report = report_of(*SMALL, *flags, env=plant(*faults))
+    code, report = report_of(*BRIEF, *flags, env=plant(*faults))
     assert (code, codes(report)) == ((1, {"links.mismatch"}) if fault else (0, set())), findings(
         report, "incomplete"
     )

@@ -73,7 +73,9 @@ def test_burn_in_takes_all_that_is_free_to_us_and_repeats(plant, machine):
 
 def test_less_than_an_explicit_size_is_incomplete(plant, machine):
     machine.memory(total=GIB, available=260 * MIB)
-    code, report = report_of(*SMALL_MEMTEST, "--size", "8M", env=plant(on_machine(machine)))
+    code, report = report_of(
+        *SMALL_MEMTEST[:3], "--tests", 2, "--size", "8M", env=plant(on_machine(machine))
+    )
     assert (code, codes(report)) == (3, {"memory.short"})
 
 

@@ -24,8 +24,8 @@ def one_card_as_two():
     """cuda:0 and cuda:1 are two contexts on the first card."""
 
     @wrap("nodeproof.devices.cuda.survey")
-    def twice(survey, backend):
-        return [replace(survey(backend)[0], name=f"cuda:{index}") for index in (0, 1)]
+    def twice(survey):
+        return [replace(survey()[0], name=f"cuda:{index}") for index in (0, 1)]
 
     assign("nodeproof.runner.supervisor.environment_for", lambda _: {})
 
