@@ -27,7 +27,7 @@ spec:
           operator: Exists
       containers:
         - name: nodeproof
-          image: nodeproof:0.1.0
+          image: nodeproof:0.2.0
           # Never pull this bare name from a public registry. With your own registry's name in the
           # image, make this IfNotPresent.
           imagePullPolicy: Never

@@ -9,13 +9,13 @@ from spack_repo.builtin.build_systems.python import PythonPackage
 class PyNodeproof(PythonPackage):
     """Tells you, with evidence, whether a GPU or CPU node is fit for work."""
 
-    # There is no public download. In the source tree, run: spack dev-build py-nodeproof@0.1.0
+    # There is no public download. In the source tree, run: spack dev-build py-nodeproof@0.2.0
     manual_download = True
-    url = f"file://{Path.cwd()}/nodeproof-0.1.0.tar.gz"
+    url = f"file://{Path.cwd()}/nodeproof-0.2.0.tar.gz"
 
     license("Apache-2.0")
 
-    version("0.1.0")
+    version("0.2.0")
 
     # For NVIDIA GPUs, add the cuda12 or cuda13 extra with pip. AMD GPUs need only the site's ROCm.
     variant("mpi", default=True, description="Test messages between ranks")

@@ -3,6 +3,7 @@
 import pytest
 
 import nodeproof
+from support.paths import RECORDED
 
 LIMIT = '[[limit]]\ncheck = "memtest"\nmeasurement = "bandwidth"\nmin = 1\n'
 

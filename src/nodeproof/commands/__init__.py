@@ -1,6 +1,6 @@
 """The commands that test, as both the command line and the Python API run them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -60,12 +60,12 @@ def check(
     if not names:
         raise UsageError("--skip leaves no check to run")
 
-    def planner(devices: Sequence[DeviceInfo]) -> Iterable[Stage | burn_in.InCycle]:
-        if depth.name == "burn-in":
-            return burn_in.stages(names, depth, devices, options)
-        return [level_stage(name, depth, devices, options.seed) for name in names]
-
-    return Session("check", names, options, _gpus_and_host, depth.name).run(planner)
+    if depth.name == "burn-in":
+        burn_in.refuse_idle(names)
+    session = Session("check", names, options, _gpus_and_host, depth.name)
+    if depth.name == "burn-in":
+        return session.run(lambda _: burn_in.stages(names, depth, session, options))
+    return session.run(lambda on: [level_stage(name, depth, on, options.seed) for name in names])
 
 
 def _alone(

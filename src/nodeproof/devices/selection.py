@@ -90,7 +90,7 @@ def unusable_gpus(surveyed: Surveyed) -> list[Unusable]:
         unseen = [gpu for gpu in cards if pci_slot(gpu.address) not in listed]
         unusable += [_unseen(gpu, backend, outcome) for gpu in unseen]
         granted = not cards and backend.has_device_nodes() and _visible_count(backend) != 0
-        if granted and isinstance(outcome, Unusable):
+        if isinstance(outcome, Unusable) and (granted or (outcome.survey_lost and not cards)):
             unusable.append(outcome)
     return unusable
 
@@ -155,8 +155,10 @@ def select(names: Sequence[str], surveyed: Surveyed, *, host_beside_gpus: bool) 
     return Selection(gpus + host if host_beside_gpus or not gpus else gpus, unusable_gpus(surveyed))
 
 
-def gpu_count(surveyed: Surveyed) -> int:
+def gpu_count(surveyed: Surveyed) -> int | None:
     """The cards that answer, and those that are only kept from us. The parts of one count once."""
+    if any(isinstance(one, Unusable) and one.survey_lost for one in surveyed.values()):
+        return None
     everything = all_devices(surveyed)
     doubles = twins(everything)
     gpus = (device for device in everything if device.is_gpu and device.name not in doubles)

@@ -27,6 +27,9 @@ from nodeproof.model.report import (
 )
 
 _STEADY_SPREAD = 0.05
+# A clock that shows an earlier time has been reset.
+_YEAR_2020 = 1_577_836_800
+_CLOCK_SLACK_S = 600
 LEVELS = {"quick": 1, "standard": 2, "burn-in": 3}
 NETWORK = "network"
 
@@ -116,6 +119,7 @@ class Run:
     outcomes: list[Outcome]
     # None in a test across hosts.
     parts: Parts | None = None
+    has_wrong_clock: bool = False
 
 
 def _parts(report: Excerpt) -> Parts:
@@ -193,6 +197,12 @@ def _explained(status: Verdict, findings: list[Finding], what: str) -> list[Find
 def _weighty(results: list[Result]) -> list[Finding]:
     found = (one for result in results for one in result.findings if one.severity != "info")
     return list({(one.code, one.message): one for one in found}.values())
+
+
+def _is_possible(started: float, modified: float, now: float) -> bool:
+    """A run starts before its file is written. An archive may have lost the file's time."""
+    written = min(modified, now) if modified > _YEAR_2020 else now
+    return _YEAR_2020 < started < written + _CLOCK_SLACK_S
 
 
 class Digester:
@@ -278,7 +288,7 @@ class Digester:
                 outcome.add(number, median(outcome.partners[number].values()), False)
             yield host, outcome
 
-    def runs(self, report: Excerpt, file: str, modified: float) -> list[Run]:
+    def runs(self, report: Excerpt, file: str, modified: float, now: float) -> list[Run]:
         own: dict[tuple[str, str], list[Result]] = defaultdict(list)
         ranks: dict[tuple[str, str], int] = {}
         shared: list[tuple[str, Outcome]] = []
@@ -300,12 +310,15 @@ class Digester:
             findings = [OWN_VERDICT("Its report holds no test that ran.")]
             outcomes.append(Outcome("report", "host", "incomplete", findings))
         started = parse_started(report.started)
-        order = (started.timestamp() if started else modified, modified)
+        is_wrong = bool(started and not _is_possible(started.timestamp(), modified, now))
+        order = (started.timestamp() if started and not is_wrong else modified, modified)
         about = (file, order, LEVELS.get(report.level or "", 0), report.duration_s)
         runs = [Run(host, *about, False, [outcome]) for host, outcome in shared]
         if outcomes:
             name = report.host.name or file
             runs.append(Run(name, *about, bool(report.limits), outcomes, _parts(report)))
+        for run in runs:
+            run.has_wrong_clock = is_wrong
         return runs
 
 

@@ -6,12 +6,13 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from nodeproof.checks.registry import CHECKS
+from nodeproof.checks.registry import CHECKS, WORK
 from nodeproof.fleets.digest import LEVELS, Figure, Outcome, Parts, Run, format_count
-from nodeproof.fleets.kinds import NOT_CLEARED
+from nodeproof.fleets.kinds import NOT_CLEARED, WRONG_CLOCK
 from nodeproof.judge.limits import VIOLATED
 from nodeproof.judge.rules import cause_of
 from nodeproof.judge.runs import UNEQUIPPED
+from nodeproof.model.hardware import is_host
 from nodeproof.model.report import Finding
 
 # Free memory and run times vary a little between equal runs.
@@ -37,6 +38,12 @@ def _measured(outcome: Outcome, figures: Sequence[Figure]) -> set[object]:
     return {(figures[number].name, figures[number].params) for number in outcome.figures}
 
 
+def _covered(run: Run, attempted: bool = False) -> set[tuple[str, bool]]:
+    """Its checks, and whether each was on the host. --only, --skip and --device narrow them."""
+    counted = (one for one in run.outcomes if attempted or one.status != "incomplete")
+    return {(one.check, is_host(one.device)) for one in counted if one.check in CHECKS}
+
+
 def _is_as_deep(
     run: Run, new: Outcome, earlier: Run, old: Outcome, figures: Sequence[Figure]
 ) -> bool:
@@ -44,7 +51,10 @@ def _is_as_deep(
     had_no_room = any(cause_of(finding) == "memory shortage" for finding in new.findings)
     if new.has(UNEQUIPPED) or (had_no_room and not is_as_large):
         return False
-    if old.has(VIOLATED) and not run.has_limits:
+    if run.has_wrong_clock or (old.has(VIOLATED) and not run.has_limits):
+        return False
+    # What is about the whole node, such as an Xid, may show only under the load that brought it.
+    if old.check not in WORK and not _covered(run) >= _covered(earlier, attempted=True):
         return False
     if run.level and earlier.level:
         is_long = (
@@ -81,7 +91,11 @@ def _successors(run: Run, earlier: Run, old: Outcome) -> list[Outcome]:
         on_device or any(one.device.startswith(f"{old.device}:") for one in run.outcomes)
     )
     # A run that broke off leaves a result that is named for its level.
-    if opens or old.check in ("report", *LEVELS) or (old.check == "limits" and run.has_limits):
+    if (
+        opens
+        or old.check in ("report", "telemetry", *LEVELS)
+        or (old.check == "limits" and run.has_limits)
+    ):
         return [Outcome(old.check, old.device, "pass", [])]
     return [one for one in run.outcomes if one.check == old.check][:1]
 
@@ -158,6 +172,8 @@ def settle(name: str, runs: list[Run], figures: Sequence[Figure]) -> Node:
             what = f"{outcome.device}: {outcome.check} was '{outcome.status}'"
             note = f"{what} in {PurePath(run.file).name}, and no later run went as deep."
             node.findings.append(NOT_CLEARED(note))
+    for run in (run for run in runs if run.has_wrong_clock):
+        node.findings.append(WRONG_CLOCK(f"The start time in {PurePath(run.file).name} is wrong."))
     unique = {(one.code, one.message): one for one in node.findings}
     node.findings = [replace(one, hosts=one.hosts[:16]) for one in unique.values()]
     node.changes = list(dict.fromkeys(turns + drifts))[:_MOST_CHANGES]

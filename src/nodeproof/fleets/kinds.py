@@ -38,5 +38,10 @@ NOT_CLEARED = note(
     "An earlier failure stands, since no later run was as deep.",
     "Repeat the run that failed.",
 )
+WRONG_CLOCK = note(
+    "fleet.wrong_clock",
+    "A report's start time cannot be right, so it clears no earlier failure.",
+    "Set that node's clock, and test it again.",
+)
 TOO_FEW = note("fleet.too_few", "Fewer than 3 nodes are alike, so none was compared.")
 UNLISTED = note("fleet.unlisted", "A bad node's name cannot be put in a Slurm host list.")

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def _read(file: str, limits: Limits) -> Excerpt:
 def gather(
     files: Sequence[str], expect: str | Iterable[str] | None, limits: Limits, strict: bool
 ) -> Fleet:
-    fleet = Fleet([] if expect is None else expand(expect), limits, strict)
+    fleet = Fleet([] if expect is None else expand(expect), limits, strict, time.time())
     is_empty = expect is None
     for file in files:
         # A file's name may hold bytes that JSON cannot.

@@ -73,9 +73,9 @@ def _notes(nodes: Sequence[Node], groups: Sequence[Group]) -> Iterator[Finding]:
 class Fleet:
     """Takes reports one at a time, and keeps only their digests."""
 
-    def __init__(self, expected: Sequence[str], limits: Limits, strict: bool) -> None:
+    def __init__(self, expected: Sequence[str], limits: Limits, strict: bool, now: float) -> None:
         self._expected, self._limits, self._strict = dict.fromkeys(expected), limits, strict
-        self._digester = Digester()
+        self._digester, self._now = Digester(), now
         self._runs: dict[str, list[Run]] = defaultdict(list)
         self._unreadable: list[Node] = []
         self._reports = 0
@@ -83,11 +83,8 @@ class Fleet:
         self._groups: list[Group] = []
 
     def add(self, report: Excerpt, file: str, modified: float) -> None:
-        for run in self._digester.runs(report, file, modified):
-            # Slurm knows a node by its short name.
-            short = run.host.partition(".")[0]
-            is_short = run.host not in self._expected and short in self._expected
-            self._runs[short if is_short else run.host].append(run)
+        for run in self._digester.runs(report, file, modified, self._now):
+            self._runs[run.host].append(run)
         self._reports += 1
 
     def add_unreadable(self, file: str, cause: str) -> None:
@@ -109,6 +106,18 @@ class Fleet:
             is_host=node.is_host,
         )
 
+    def _shorten_names(self) -> None:
+        """Slurm knows a node by its short name. Hosts that share one are different nodes."""
+        full_names = defaultdict(list)
+        for name in self._runs:
+            if name not in self._expected and (short := name.partition(".")[0]) in self._expected:
+                full_names[short].append(name)
+        for short, (name, *others) in full_names.items():
+            if others:
+                del self._expected[short]
+            else:
+                self._runs[short] += self._runs.pop(name)
+
     def _absent(self, nodes: Sequence[Node]) -> Iterator[Node]:
         has_own_reports = any(node.parts for node in nodes)
         for node in nodes:
@@ -118,6 +127,7 @@ class Fleet:
             yield Node(name, [MISSING("It left no report that could be read.")])
 
     def judge(self) -> FleetReport:
+        self._shorten_names()
         figures = list(self._digester.catalogue)
         whole = self._judged(settle("", self._runs.pop("", []), figures))
         nodes = [settle(name, runs, figures) for name, runs in self._runs.items()]

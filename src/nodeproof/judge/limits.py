@@ -5,9 +5,18 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from nodeproof.judge.rules import failure, warning
+from nodeproof.judge.rules import failure, note, untested, warning
 from nodeproof.model.limits import Limit, Limits
-from nodeproof.model.report import Finding, Measurement, Report, Result, device_of, format_params
+from nodeproof.model.report import (
+    Finding,
+    Measurement,
+    Report,
+    Result,
+    Skip,
+    device_of,
+    format_params,
+    results_with,
+)
 
 VIOLATED = failure(
     "limit.violated",
@@ -19,6 +28,12 @@ UNUSED = warning(
     "A limit matches nothing in a check that ran.",
     "Correct its measurement, device_name or params.",
 )
+UNCHECKED = untested(
+    "limit.unchecked",
+    "A limit of the site's could not be checked in this run.",
+    "Run what the limit needs, or give a limits file without it.",
+)
+NOT_APPLIED = note("limit.unchecked", "A limit is about something that this run does not look at.")
 FEW_GPUS = failure(
     "gpu.count",
     "There are fewer GPUs than the site's limit.",
@@ -79,6 +94,8 @@ def on_the_node(report: Report) -> Iterator[Finding]:
             yield UNUSED(
                 f"No {limit.check} result has {_in_words(limit.measurement, limit.params)}{where}."
             )
+    yield from _unchecked_counts(report)
+    yield from _unchecked_figures(report)
     if limits.gpus and report.gpu_count is not None and report.gpu_count < limits.gpus:
         yield FEW_GPUS(f"The node has {report.gpu_count} of its {limits.gpus} GPUs.")
     for state in report.health.host[-1:]:
@@ -89,6 +106,33 @@ def on_the_node(report: Report) -> Iterator[Finding]:
             yield FEW_PORTS(
                 f"{active} of the node's {limits.ib_ports} InfiniBand ports are active."
             )
+
+
+def _unchecked_counts(report: Report) -> Iterator[Finding]:
+    """A run on files, or a single test, does not claim to speak for the whole node."""
+    limits, is_live = report.limits, bool(report.started)
+    if limits.gpus and report.gpu_count is None:
+        words = f"gpus = {limits.gpus} was not checked: no driver gave a count of its GPUs."
+        if (report.gpus_on_bus or 0) >= limits.gpus:
+            yield NOT_APPLIED(f"{words} The PCI bus shows {report.gpus_on_bus}.")
+        else:
+            yield (UNCHECKED if is_live else NOT_APPLIED)(words)
+    if limits.ib_ports and not report.health.host:
+        kind = UNCHECKED if is_live and report.command in ("check", "health") else NOT_APPLIED
+        yield kind(f"ib_ports = {limits.ib_ports} was not checked: the ports were not read.")
+
+
+def _unchecked_figures(report: Report) -> Iterator[Finding]:
+    """Only `check` has a level. The quick one leaves checks out by design."""
+    ran = {result.check for result in report.results if not isinstance(result.evidence, Skip)}
+    skipped = {result.check for result in results_with(Skip, report.results)} - ran
+    missed = [limit for limit in report.limits.limit if report.level and limit.check not in ran]
+    could_fail = ("fail", "incomplete", "warn") if report.strict else ("fail", "incomplete")
+    for check in dict.fromkeys(limit.check for limit in missed):
+        binds = any(limit.check == check and limit.severity in could_fail for limit in missed)
+        is_owed = binds and check in skipped and report.level != "quick"
+        kind = UNCHECKED if is_owed else NOT_APPLIED
+        yield kind(f"The limits on {check} were not checked, since it did not run.")
 
 
 def regraded(finding: Finding, limits: Limits) -> Finding:

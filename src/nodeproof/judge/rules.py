@@ -58,6 +58,8 @@ class Rules(Generic[Plan, Evidence]):
     rates: Callable[[Result[Plan, Evidence]], SiblingRates]
     # If set, a result with no measurement has tested nothing.
     measures: bool = True
+    # What the rules and views rely on in a stored result, beyond its types.
+    fits: Callable[[Result[Plan, Evidence]], bool] = lambda _: True
 
 
 def each_result(*rules: Rule[Plan, Evidence]) -> Callable[[Report], Rule[Plan, Evidence]]:

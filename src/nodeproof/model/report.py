@@ -140,7 +140,9 @@ class Result(Struct, Generic[Plan, Evidence], kw_only=True):
     repeated: bool = False
     # Another run of nodeproof had the device too, so a low rate shows nothing.
     contended: bool = False
+    # Neither holds the other: time in which the worker was suspended is not time under test.
     duration_s: float = 0.0
+    paused_s: float = 0.0
 
     def __post_init__(self) -> None:
         self.plan = facts.typed("plan", self.plan)
@@ -162,6 +164,8 @@ class Report(Struct, kw_only=True):
     devices: list[DeviceInfo] = []
     # On the node, whether or not they are ours to test. None if nobody looked.
     gpu_count: int | None = None
+    # If no driver was asked: those that the PCI bus shows.
+    gpus_on_bus: int | None = None
     readings: list[Reading] = []
     health: Health = field(default_factory=Health)
     results: list[Result]
@@ -215,3 +219,7 @@ def results_with(
 
 def place(result: Result) -> str:
     return f"{result.device}, cycle {result.cycle}" if result.cycle else result.device
+
+
+def have_params(measurements: Iterable[Measurement], *names: str) -> bool:
+    return all(name in one.params for one in measurements for name in names)

@@ -7,7 +7,7 @@ from nodeproof.model.quantities import format_duration, plural
 from nodeproof.model.report import OWN_RESULTS, Finding, Report, Result, findings_worst_first
 from nodeproof.render.overview import overview
 from nodeproof.render.text import STATUS_STYLES, Line
-from nodeproof.render.views import Viewed, meaning, readable, shown, subject
+from nodeproof.render.views import Viewed, is_rehearsal, meaning, readable, shown, subject
 
 # Of one code. The rest are named, and the report has them all.
 _FINDINGS_SHOWN = 2
@@ -99,4 +99,6 @@ def one_line(report: Report) -> str:
     culprits = [pair for pair in pairs if pair[0].status == report.verdict != "pass"]
     if culprits:
         words += [culprits[0][1].code, culprits[0][0].device]
+    if is_rehearsal(report):
+        words.append("rehearsal")
     return ascii(" ".join(words))[1:-1]

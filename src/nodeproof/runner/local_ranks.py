@@ -14,12 +14,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import msgspec
 
 from nodeproof.model.messages import Event, Job, Task
 from nodeproof.model.trouble import Trouble
+from nodeproof.runner.job_control import suspending_workers
 from nodeproof.runner.options import Options
 from nodeproof.runner.supervisor import Stop, python_environment, supervise
 from nodeproof.runner.worker import tie_to_parent
@@ -27,6 +28,7 @@ from nodeproof.system import launchers
 
 _POLL_S = 0.02
 _GRACE_S = 5.0
+_LAUNCHER_CURE = "See whether MPI can start any program here: mpiexec -n 2 hostname"
 
 
 class _Orders(msgspec.Struct):
@@ -77,10 +79,18 @@ def _end(launcher: subprocess.Popen[bytes]) -> None:
                 launcher.wait(_GRACE_S)
 
 
+@suspending_workers()
 def launch(
     mpiexec: str, jobs: list[Job], on_event: Callable[[int, Event], object], options: Options
 ) -> Trouble | None:
     """What went wrong with the launcher, if anything. A rank's own trouble comes as its event."""
+    heard = False
+
+    def hear(rank: int, event: Event) -> None:
+        nonlocal heard
+        heard = True
+        on_event(rank, event)
+
     with tempfile.TemporaryDirectory(prefix="nodeproof-") as name, ExitStack() as stack:
         folder, output = Path(name), Path(name) / "output"
         orders = _Orders(jobs, options.timeout_s, os.sched_getaffinity(0))
@@ -99,14 +109,17 @@ def launch(
                 start_new_session=True,
             )
         try:
-            trouble = _follow(launcher, readers, on_event, options)
+            trouble = _follow(launcher, readers, hear, options)
         finally:
             _end(launcher)
         if trouble or not launcher.returncode:
             return trouble
         words = _last_words(output)
         detail = f"{mpiexec} exited with status {launcher.returncode}" + (words and f": {words}")
-        return Trouble(kind="crashed", detail=detail, stage="running the launcher")
+        # A launcher passes on a signal that killed a rank as 128 more, or dies of one itself.
+        is_refusal = not heard and 0 < launcher.returncode < 128
+        kind: Literal["error", "crashed"] = "error" if is_refusal else "crashed"
+        return Trouble(kind=kind, detail=detail, stage="running the launcher", cure=_LAUNCHER_CURE)
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ def run_here(
         if mpiexec and has_module("mpi4py"):
             return local_ranks.launch(mpiexec, jobs, on_event, options)
     except OSError as error:
-        return Trouble(kind="crashed", detail=f"no rank could be started: {error}")
+        return Trouble(kind="error", detail=f"no rank could be started: {error}")
     return _NO_MPI
 
 

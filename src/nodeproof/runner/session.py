@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import structs
 
 from nodeproof.checks.contract import Source
-from nodeproof.checks.registry import OBSERVATIONS, SOURCES
+from nodeproof.checks.registry import CHECKS, OBSERVATIONS, SOURCES
 from nodeproof.devices import selection
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.messages import Stage
 from nodeproof.model.report import Report, Result
 from nodeproof.model.version import VERSION
 from nodeproof.reports import judge
-from nodeproof.runner.burn_in import InCycle, is_superseded
 from nodeproof.runner.concurrent_runs import ConcurrentRuns
 from nodeproof.runner.options import Options
 from nodeproof.runner.remeasure import confirmed
@@ -24,7 +24,13 @@ from nodeproof.runner.stages import run_stage
 from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import excused_addresses, survey
 from nodeproof.runner.telemetry import TelemetryLog
-from nodeproof.system import cpus
+from nodeproof.system import clock, cpus, pci
+
+
+class InCycle(NamedTuple):
+    stage: Stage
+    cycle: int
+
 
 # Stages run one after another.
 Planner = Callable[[Sequence[DeviceInfo]], Iterable[Stage | InCycle]]
@@ -32,6 +38,21 @@ Chooser = Callable[[Sequence[str], selection.Surveyed], selection.Selection]
 
 _LAST_LOOK_S = 2.0
 _CHECKPOINT_S = 5.0
+_CYCLES_KEPT = 24
+
+
+def _is_superseded(old: Result, new: Sequence[Result]) -> bool:
+    """A short check may go round thousands of times. Only what differs from the latest is kept."""
+    if not old.cycle or old.check not in CHECKS or CHECKS[old.check].in_burn_in == "timed":
+        return False
+    codes = {finding.code for finding in old.findings if finding.severity != "info"}
+    return any(
+        (one.check, one.device) == (old.check, old.device)
+        and one.finished
+        and codes <= {finding.code for finding in one.findings}
+        and (not codes or old.cycle > _CYCLES_KEPT)
+        for one in new
+    )
 
 
 class Session:
@@ -53,11 +74,14 @@ class Session:
         surveyed = survey(backends, options, self._log)
         self.chosen = choose(options.device_names, surveyed)
         self._gpu_count = selection.gpu_count(surveyed) if backends else None
+        self._gpus_on_bus = None if backends else sum(gpu.is_for_work for gpu in pci.gpus())
         self._log.health.excused = excused_addresses(self._log.health, self.chosen)
         # A run that only reads slows nobody.
         only_reads = len(self._observations) == len(checks)
         self._others = ConcurrentRuns([] if only_reads else self.chosen.devices)
-        self._results: list[Result] = []
+        self.results: list[Result] = []
+        # Beyond the time in which this process was suspended too.
+        self.workers_paused_s = 0.0
         self._next_checkpoint = time.monotonic() + (0 if level == "burn-in" else _CHECKPOINT_S)
 
     def _sources(self) -> list[Source]:
@@ -69,17 +93,18 @@ class Session:
             if source.applies(self._options.device_names)
         ]
 
+    def _observed(self) -> list[Result]:
+        facts = self._log.health, self.chosen.devices, self._log.trouble
+        return [result for one in self._observations for result in one.results(*facts)]
+
     def report(self, results: list[Result], seed: int) -> Report:
         log, devices = self._log, self.chosen.devices
-        observed = [
-            result
-            for one in self._observations
-            for result in one.results(log.health, devices, log.trouble)
-        ]
-        unusable = [
+        untested = [
             Result(check="devices", device=gpu.device, evidence=gpu, finished=True)
             for gpu in self.chosen.unusable
         ]
+        if log.trouble and not self._observations:
+            untested.append(Result(check="telemetry", device="host", trouble=log.trouble))
         sources = {device.uuid or device.backend for device in devices}
         return judge(
             Report(
@@ -95,34 +120,35 @@ class Session:
                 devices=devices,
                 limits=self._options.limits,
                 gpu_count=self._gpu_count,
+                gpus_on_bus=self._gpus_on_bus,
                 health=log.health,
                 readings=[reading for reading in log.readings if reading.source in sources],
-                results=observed + results + unusable,
+                results=self._observed() + results + untested,
             )
         )
 
     def _judged(self, results: list[Result]) -> list[Result]:
-        checks = {result.check for result in results}
-        return [
-            one for one in self.report(results, self._options.seed).results if one.check in checks
-        ]
+        first = len(self._observed())
+        return self.report(results, self._options.seed).results[first : first + len(results)]
 
     def _on_change(self, running: list[Result]) -> None:
         """A node may die without warning. Until the end, the report on disk is `incomplete`."""
         self._others.poll()
         if time.monotonic() >= self._next_checkpoint:
             unfinished = Result(check=self._level or self._command, device="host")
-            results = [*self._results, *running, unfinished]
+            results = [*self.results, *running, unfinished]
             self._options.checkpoint(self.report(results, self._options.seed))
             self._next_checkpoint = time.monotonic() + _CHECKPOINT_S
 
     def _run_stage(self, stage: Stage) -> list[Result]:
-        return self._others.watched(
-            stage, partial(run_stage, stage, self._options, self._on_change)
-        )
+        before_s, run = clock.paused_s(), partial(run_stage, stage, self._options, self._on_change)
+        results = self._others.watched(stage, run)
+        longest_s = max((result.paused_s for result in results), default=0)
+        self.workers_paused_s += max(0, longest_s - (clock.paused_s() - before_s))
+        return results
 
     def run(self, planner: Planner) -> Report:
-        options, results = self._options, self._results
+        options, results = self._options, self.results
         with self._others.announced():
             for planned in planner(self.chosen.devices):
                 stage, cycle = planned if isinstance(planned, InCycle) else (planned, None)
@@ -132,18 +158,20 @@ class Session:
                     new = self._judged([structs.replace(one, cycle=cycle) for one in new])
                 elif not options.stop.cause:
                     new = confirmed(stage, new, self._judged, self._run_stage)
-                results[:] = [*(old for old in results if not is_superseded(old, new)), *new]
-        if (
-            self._level == "burn-in"
-            and options.stop.cause
-            and not any(one.trouble for one in results)
-        ):
-            # The signal came between two cycles, and so cut no test short.
-            results.append(Result(check=self._level, device="host", trouble=options.stop.cause))
-        # The counters matter most when a worker has died. After a signal, we must not linger.
-        if options.stop.cause and options.stop.cause.kind == "interrupted":
-            options = replace(options, stop=Stop(), timeout_s=min(options.timeout_s, _LAST_LOOK_S))
-        options.stop.cause = None
+                results[:] = [*(old for old in results if not _is_superseded(old, new)), *new]
         if results:
-            self._log.take("after", options)
+            self._look_again()
         return self.report(results, options.seed)
+
+    def _look_again(self) -> None:
+        """The counters matter most when a worker has died."""
+        options, trouble = self._options, self._log.trouble
+        if not (options.stop.cause and options.stop.cause.kind == "interrupted"):
+            options.stop.cause = None
+            self._log.take("after", options)
+            return
+        # After a signal we must not linger, and a driver that is only slow is then no news.
+        timeout_s = min(options.timeout_s, _LAST_LOOK_S)
+        self._log.take("after", replace(options, stop=Stop(), timeout_s=timeout_s))
+        if not self._observations:
+            self._log.trouble = trouble

@@ -31,7 +31,9 @@ def _run_workers(
     for losses in range(1, _MOST_LOSSES + 1):
         troubles, again = supervise(tasks, hear, options.timeout_s, options.stop), []
         for job, trouble in zip(tasks, troubles, strict=True):
-            if not isinstance(job, Job):
+            if isinstance(job, Read):
+                if trouble and not trouble.was_told_to_end:
+                    tracker.lose_watch(job, trouble)
                 continue
             attempts = tracker.attempts.pop(job, None)
             if trouble and attempts and not options.stop.cause:

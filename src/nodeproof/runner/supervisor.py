@@ -20,12 +20,14 @@ from nodeproof.model import messages
 from nodeproof.model.errors import MAKE_ROOM
 from nodeproof.model.quantities import MIB, format_duration, format_size
 from nodeproof.model.trouble import Trouble
+from nodeproof.runner.job_control import suspending_workers
 from nodeproof.system import cgroup, launchers
 from nodeproof.system.files import read_fields
 
 _POLL_S = 0.05
 # How long a worker has to die. One that is stuck in a driver never will.
 _GRACE_S = 5.0
+_WATCH_SILENCE_S = 0.3
 _OUTPUT_TAIL_BYTES = 2000
 # Under a lower limit the kernel may kill the parent along with a worker, and leave no report.
 _LEAST_MEMORY_LIMIT_BYTES = 160 * MIB
@@ -69,6 +71,9 @@ class _Worker:
         self.task, self._on_event = task, on_event
         self.trouble: Trouble | None = None
         self.ended = False
+        # A watch on sensors goes on for as long as the others do.
+        self.has_an_end = not (isinstance(task, messages.Read) and task.interval_s)
+        self._has_answered = False
         self.silent_s = 0.0
         self._progress = messages.Progress("starting")
         self._unread = self._output = b""
@@ -124,7 +129,12 @@ class _Worker:
         elif isinstance(event, messages.VerdictRequest):
             self._tell(self._on_event(self.task, event))
         else:
+            self._has_answered |= isinstance(event, messages.Snapshot)
             self._on_event(self.task, event)
+
+    def is_watching(self) -> bool:
+        """A watch that hangs in the driver must run into its deadline, and not end in silence."""
+        return self._has_answered and self.silent_s < _WATCH_SILENCE_S
 
     def end(self, trouble: Trouble | None) -> None:
         if not self.ended:
@@ -189,13 +199,10 @@ def _watch(workers: Sequence[_Worker], timeout_s: float, stop: Stop) -> None:
                 worker.read()
                 if stop.cause:
                     worker.end(stop.cause)
-                elif all(
-                    isinstance(other.task, messages.Read) and other.task.interval_s
-                    for other in running
-                ):
-                    worker.end(None)
                 elif dead:
                     worker.end(worker.death())
+                elif worker.is_watching() and not any(one.has_an_end for one in running):
+                    worker.end(None)
                 elif worker.silent_s > timeout_s:
                     worker.end(worker.stall(timeout_s))
                 if worker.ended:
@@ -220,6 +227,7 @@ def _start(task: messages.Task, on_event: Listener) -> _Worker | Trouble:
         return Trouble(kind="crashed", detail=f"no worker could be started: {error.strerror}")
 
 
+@suspending_workers()
 def supervise(
     tasks: Sequence[messages.Task], on_event: Listener, timeout_s: float, stop: Stop
 ) -> list[Trouble | None]:

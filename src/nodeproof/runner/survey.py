@@ -16,7 +16,8 @@ from nodeproof.system import cpus, pci
 
 def _not_surveyed(backend: str, trouble: Trouble) -> Unusable:
     stuck = f" (process {trouble.stuck_pid} cannot be killed)" if trouble.stuck_pid else ""
-    return Unusable(device=backend, reason=trouble.detail + stuck, cure=trouble.cure)
+    reason, is_lost = trouble.detail + stuck, trouble.kind != "error"
+    return Unusable(device=backend, reason=reason, cure=trouble.cure, survey_lost=is_lost)
 
 
 def survey(

@@ -19,6 +19,10 @@ from nodeproof.runner.options import Observer, Options
 from nodeproof.runner.supervisor import supervise
 
 
+def unread(task: Read, trouble: Trouble) -> Trouble:
+    return replace(trouble, stage=f"reading the state of the {task.source}")
+
+
 class TelemetryLog:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._sources = sources
@@ -63,7 +67,7 @@ class TelemetryLog:
         troubles = supervise([*reads, *others], on_event, options.timeout_s, options.stop)
         for read, trouble in zip(reads, troubles, strict=False):
             if trouble:
-                self.trouble = replace(trouble, stage=f"reading the health of the {read.source}")
+                self.trouble = unread(read, trouble)
         return troubles[len(reads) :]
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from nodeproof.checks.contract import Loss
 from nodeproof.checks.registry import WORK
-from nodeproof.model.messages import Attempt, Event, Job, Snapshot, Task, Update
+from nodeproof.model.messages import Attempt, Event, Job, Read, Snapshot, Task, Update
 from nodeproof.model.report import Result
 from nodeproof.model.trouble import Trouble
-from nodeproof.runner.telemetry import Recorder
+from nodeproof.runner.telemetry import Recorder, unread
 
 
 class Tracker:
@@ -23,7 +23,10 @@ class Tracker:
 
     def _merge(self, update: Result) -> None:
         key = update.check, update.device
-        self._results[key] = WORK[update.check].merge(self._results[key], update)
+        earlier = self._results[key]
+        merged = self._results[key] = WORK[update.check].merge(earlier, update)
+        merged.duration_s = max(earlier.duration_s, update.duration_s)
+        merged.paused_s = max(earlier.paused_s, update.paused_s)
 
     def hear(self, task: Task, event: Event) -> None:
         if isinstance(event, Update):
@@ -47,8 +50,13 @@ class Tracker:
             result.trouble = None if result.finished and is_harmless else trouble
             self._results[key] = WORK[job.check].conclude(result)
 
+    def lose_watch(self, task: Read, trouble: Trouble) -> None:
+        """The rules on sensors would stay silent, so the loss gets a result of its own."""
+        lost = Result(check="telemetry", device="host", trouble=unread(task, trouble))
+        self._results[lost.check, task.source] = lost
+
     def results(self) -> list[Result]:
         for result in self._results.values():
-            if result.device in self._recorders:
+            if result.plan and result.device in self._recorders:
                 result.telemetry = self._recorders[result.device].telemetry
         return list(self._results.values())

@@ -19,9 +19,11 @@ from nodeproof.model import messages
 from nodeproof.model.errors import MAKE_ROOM, DeviceError, OutOfMemoryError, describe_bug
 from nodeproof.model.report import Verdict
 from nodeproof.model.trouble import Trouble
+from nodeproof.system import clock
 
 _PR_SET_PDEATHSIG = 1
 _PROGRESS_INTERVAL_S = 0.05
+_WATCHING_S = 0.1
 _CURES = {
     MemoryError: MAKE_ROOM,
     OSError: "The system refused something. Mend what the message names, and run again.",
@@ -40,8 +42,10 @@ class _Pipe:
             if event.stage == self._stage and now - self._sent < _PROGRESS_INTERVAL_S:
                 return
             self._stage, self._sent = event.stage, now
-        self._file.write(msgspec.json.encode(event) + b"\n")
-        self._file.flush()
+        line = msgspec.json.encode(event) + b"\n"
+        with clock.waiting():  # A parent that is stopped reads nothing.
+            self._file.write(line)
+            self._file.flush()
 
     def ask(self) -> Verdict:
         self(messages.VerdictRequest())
@@ -63,7 +67,7 @@ def _read(module: ModuleType, task: messages.Read, send: messages.Send) -> None:
             return
         due = time.monotonic() + task.interval_s
         while (left_s := due - time.monotonic()) > 0:
-            time.sleep(min(left_s, 0.5))
+            time.sleep(min(left_s, _WATCHING_S))
             send(messages.Progress("watching"))
 
 
@@ -93,9 +97,10 @@ def main() -> None:
     send = _Pipe(pipe)
     send(messages.Progress("starting"))
     try:
-        module = import_module(sys.argv[3])  # First, or the plan would have no type.
-        task = msgspec.json.decode(sys.stdin.buffer.readline(), type=messages.Task)
-        _perform(module, task, send)
+        with clock.watching(owns_signals=True):
+            module = import_module(sys.argv[3])  # First, or the plan would have no type.
+            task = msgspec.json.decode(sys.stdin.buffer.readline(), type=messages.Task)
+            _perform(module, task, send)
     except Exception as error:
         send(messages.Ended(_trouble_from(error)))
     else:

@@ -26,6 +26,10 @@ class BusGpu:
     def is_withheld(self) -> bool:
         return self.excuse is _WITHHELD
 
+    @property
+    def is_for_work(self) -> bool:
+        return self.excuse is None or self.is_withheld
+
 
 def _device_nodes(folder: Path, driver: str | None) -> list[Path]:
     """What a process must be able to open to compute on this GPU."""

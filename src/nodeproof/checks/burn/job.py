@@ -1,6 +1,5 @@
 """One device's burn, in its worker."""
 
-import time
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import count
@@ -18,6 +17,7 @@ from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import Job, Progress, Send
 from nodeproof.model.report import Measurement, Params
 from nodeproof.model.series import BoundedSeries
+from nodeproof.system import clock
 
 MOST_POINTS = 256
 _MOST_SPOTS = 16
@@ -94,16 +94,20 @@ class BurnRun:
     def _hold(self, load: GemmLoad, phase: Phase, seconds: float, later_s: float) -> None:
         rates = _Rates(phase, min(_COLD_S, _COLD_SHARE * seconds))
         self._rates.append(rates)
-        began, now_s, group_s = time.monotonic(), 0.0, COPIES * load.product_s
+        began, now_s, group_s = clock.now(), 0.0, COPIES * load.product_s
         while now_s < seconds:
             self._send(Progress(phase.precision, seconds - now_s + later_s))
             # Whole turns of the kinds of data, which run at different speeds.
             kinds = len(self._plan.data)
             groups = min(SLOTS, kinds * max(1, round(_BATCH_S / group_s / kinds)))
+            before_s, paused_s = now_s, clock.paused_s()
             mismatches = load.run(groups)
-            before_s, now_s = now_s, time.monotonic() - began
-            group_s = (now_s - before_s) / groups
-            rates.add(_Batch(groups * COPIES * load.shape.flops / 1e12, now_s - before_s, now_s))
+            now_s = clock.now() - began
+            if clock.paused_s() == paused_s:
+                group_s = (now_s - before_s) / groups
+                rates.add(
+                    _Batch(groups * COPIES * load.shape.flops / 1e12, now_s - before_s, now_s)
+                )
             phase.products = load.products
             phase.mismatches += sum(mismatch.wrong for mismatch in mismatches)
             spots = [

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from nodeproof.model.report import Result
+from nodeproof.model.report import Result, have_params
 
 Precision = Literal["bf16", "tf32", "fp32", "fp64"]
 # Small whole numbers, whose product can be proved; or full random mantissas.
@@ -58,3 +58,7 @@ class BurnEvidence(Struct, kw_only=True, tag="burn", tag_field="kind"):
 
 
 BurnResult = Result[BurnPlan, BurnEvidence]
+
+
+def fits(result: BurnResult) -> bool:
+    return have_params(result.measurements, "precision")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodeproof.checks.burn.model import BurnResult, Phase
+from nodeproof.checks.burn.model import BurnResult, Phase, fits
 from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import format_duration, plural
@@ -46,4 +46,4 @@ def _rates(result: BurnResult) -> SiblingRates:
     return by_params(result, *dict.fromkeys(phase.engine for phase in result.evidence.heats))
 
 
-RULES = Rules(each_result(burn), _rates)
+RULES = Rules(each_result(burn), _rates, fits=fits)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from nodeproof.checks.contract import Loss
 from nodeproof.model.messages import Job
-from nodeproof.model.report import Result, Skip
+from nodeproof.model.report import Result, Skip, have_params
 from nodeproof.model.trouble import Trouble
 from nodeproof.model.wrong_data import WrongData
 
@@ -185,13 +185,8 @@ def merge(earlier: CommResult, update: CommResult) -> CommResult:
         # A pair that was measured again replaces its figures.
         whole.matches = list({(m.rank, m.peer, m.buffer): m for m in whole.matches}.values())
         figures = list({(one.name, *one.params.items()): one for one in figures}.values())
-    return replace(
-        earlier,
-        evidence=whole,
-        measurements=figures,
-        finished=earlier.finished or update.finished,
-        duration_s=max(earlier.duration_s, update.duration_s),
-    )
+    finished = earlier.finished or update.finished
+    return replace(earlier, evidence=whole, measurements=figures, finished=finished)
 
 
 def lost(job: Job[CommPlan], loss: Loss) -> Result:
@@ -205,9 +200,24 @@ def conclude(result: CommResult) -> Result:
     trouble = None if evidence.losses or result.finished else result.trouble
     causes = [loss.trouble for loss in evidence.losses] or [*filter(None, [trouble])]
     is_optional = (result.plan.test, result.plan.backend) == ("check", "mpi")
-    # An MPI that cannot start, or refuses a call within one node, says nothing of the hardware.
+    # An MPI that refuses to work within one node says nothing of the hardware. A lost rank may.
     refused = all(cause.kind == "error" for cause in causes) and not evidence.corruptions
-    if is_optional and causes and not causes[0].was_told_to_end and (refused or not evidence.ranks):
+    if is_optional and causes and refused:
         skip = Skip(check="comm", reason=f"MPI does not work here ({causes[0].detail})")
         return Result(check="comm", device="host", evidence=skip, finished=True)
     return replace(result, evidence=evidence, trouble=trouble)
+
+
+def fits(result: CommResult) -> bool:
+    figures, evidence = result.measurements, result.evidence
+    # Where the table of each kind of buffer comes from.
+    details = evidence.matches if result.plan.test == "pairs" else evidence.series
+    buffers = {one.buffer for one in details}
+    ranks = [rank for one in evidence.matches for rank in (one.rank, one.peer)]
+    ranks += [rank for one in evidence.corruptions for rank in (one.sender or 0, one.receiver)]
+    return (
+        have_params(figures, "operation", "api", "bytes", "buffer")
+        and all(isinstance(one.params["bytes"], int) for one in figures)
+        and all(one.params["buffer"] in buffers for one in figures)
+        and all(0 <= rank < len(evidence.ranks) for rank in ranks)
+    )

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from nodeproof.checks.comm.blame import Culprit, culprits
-from nodeproof.checks.comm.model import CommEvidence, CommPlan, CommResult, Corruption, PairResult
+from nodeproof.checks.comm.model import (
+    CommEvidence,
+    CommPlan,
+    CommResult,
+    Corruption,
+    PairResult,
+    fits,
+)
 from nodeproof.judge.rules import Rules, each_result, failure, note, untested, warning
 from nodeproof.judge.runs import stuck
 from nodeproof.judge.speed import by_params
@@ -161,4 +168,4 @@ def comm(result: CommResult, report: Report) -> Iterator[Finding]:
     yield from _notes(plan, evidence)
 
 
-RULES = Rules(each_result(comm), by_params)
+RULES = Rules(each_result(comm), by_params, fits=fits)

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -15,6 +14,7 @@ from nodeproof.checks.compute.verify import DISTINCT_EVENTS, Known, Tally, Value
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import Job, Progress, Send
 from nodeproof.model.quantities import MIB, format_numbers
+from nodeproof.system import clock
 
 # Rounds take these in turn. An odd shift moves every event to another lane.
 _SHIFTS = (0, 101)
@@ -51,7 +51,7 @@ class _Replica:
 
     def work(self, deadline: float, beat: Callable[[], None] = lambda: None) -> None:
         self.tally = Tally(self._known, *(self._round() for _ in range(_LEAST_ROUNDS)))
-        while time.monotonic() < deadline:
+        while clock.now() < deadline:
             self.tally.add(*self._round())
             beat()
 
@@ -125,6 +125,6 @@ def run(job: Job, plan: AgreementPlan, send: Send) -> None:
         if compute.evidence.cells and left_s < _LEAST_CASE_S:
             compute.evidence.gaps.append(Gap(case=case, cause="time"))
         else:
-            deadline = time.monotonic() + left_s / (len(plan.cases) - number)
+            deadline = clock.now() + left_s / (len(plan.cases) - number)
             compute.attempt(case, partial(_compare, compute, deadline))
     compute.finish()

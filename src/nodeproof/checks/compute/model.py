@@ -132,3 +132,10 @@ class ComputeEvidence(Struct, kw_only=True, tag="compute", tag_field="kind"):
 
 ComputePlan = TablePlan | AgreementPlan | EvaluationPlan
 ComputeResult = Result[ComputePlan, ComputeEvidence]
+
+
+def fits(result: ComputeResult) -> bool:
+    match result.plan:
+        case TablePlan(precisions=()):
+            return False
+    return all(one.value > 0 for one in result.measurements)

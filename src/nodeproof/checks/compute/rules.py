@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nodeproof.checks.compute.model import Cell, ComputeEvidence, ComputeResult, Gap, Run
+from nodeproof.checks.compute.model import Cell, ComputeEvidence, ComputeResult, Gap, Run, fits
 from nodeproof.judge.rules import Rules, each_result, failure, note, untested
 from nodeproof.judge.speed import by_params
 from nodeproof.model.quantities import format_numbers, plural
@@ -168,4 +168,4 @@ def not_run(result: ComputeResult, report: Report) -> Iterator[Finding]:
         yield WITHDRAWN(f"Cores that were no longer ours to test: {cores}.")
 
 
-RULES = Rules(each_result(unsteady, wrong, siblings, not_run), by_params)
+RULES = Rules(each_result(unsteady, wrong, siblings, not_run), by_params, fits=fits)

@@ -1,7 +1,6 @@
 """The link test, in the one worker that holds every device. Scenarios run one at a time."""
 
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,7 @@ from nodeproof.model.messages import Attempt, Job, Progress, Send
 from nodeproof.model.quantities import KIB, MIB, whole_words
 from nodeproof.model.report import Measurement, Params
 from nodeproof.model.seeds import key_for
-from nodeproof.system import topology
+from nodeproof.system import clock, topology
 
 _SAMPLE_S = 0.025
 # Filling and checking take about this many times as long again as a sample's copies.
@@ -156,9 +155,9 @@ class LinksRun:
         for name in (name for name in self._fabric.gpus if name.startswith("hip")):
             self._add([name], LinksEvidence(environment=settings))
         todo = [scenario for scenario in self._scenarios() if scenario.name not in self._job.done]
-        began = time.monotonic()
+        began = clock.now()
         for number, scenario in enumerate(todo):
-            now, left = time.monotonic(), len(todo) - number
+            now, left = clock.now(), len(todo) - number
             self._left_s = (now - began) * left / number if number else None
             sample_s = _SAMPLE_S
             if self._plan.budget_s:

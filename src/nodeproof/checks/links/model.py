@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from nodeproof.checks.contract import Loss
 from nodeproof.model.hardware import Mode, PathKind, PcieLink, is_host
 from nodeproof.model.messages import Job
-from nodeproof.model.report import Result
+from nodeproof.model.report import Result, have_params
 from nodeproof.model.trouble import Trouble
 from nodeproof.model.wrong_data import WrongData
 
@@ -138,11 +138,16 @@ def merge(earlier: LinksResult, update: LinksResult) -> LinksResult:
     whole.losses += part.losses
     whole.environment |= part.environment
     earlier.measurements += update.measurements
-    duration_s = max(earlier.duration_s, update.duration_s)
-    return replace(earlier, evidence=whole, finished=update.finished, duration_s=duration_s)
+    return replace(earlier, evidence=whole, finished=update.finished)
 
 
 def lost(job: Job[LinksPlan], loss: Loss) -> Result:
     assert loss.attempt
     step = LostStep(ends=loss.attempt.ends, step=loss.attempt.step, trouble=loss.trouble)
     return job.result(keeper(step.ends, job.subject_names), evidence=LinksEvidence(losses=[step]))
+
+
+def fits(result: LinksResult) -> bool:
+    flows = (flow for transfer in result.evidence.transfers for flow in transfer.flows)
+    is_named = have_params(result.measurements, "source", "target", "pattern", "mode", "engine")
+    return is_named and all(len(flow.times_us) > 1 for flow in flows)

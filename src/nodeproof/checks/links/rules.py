@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from nodeproof.checks.links.model import Damage, LinksEvidence, LinksResult, Path
+from nodeproof.checks.links.model import Damage, LinksEvidence, LinksResult, Path, fits
 from nodeproof.judge.ecc import lost_data
 from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested
 from nodeproof.judge.runs import stuck
@@ -141,4 +141,4 @@ def against_peak(result: LinksResult, report: Report) -> Iterator[Finding]:
             )
 
 
-RULES = Rules(each_result(links, against_peak), _rates)
+RULES = Rules(each_result(links, against_peak), _rates, fits=fits)

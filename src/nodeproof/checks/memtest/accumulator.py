@@ -61,7 +61,6 @@ class Accumulator:
         evidence.planted += len(planted)
         record.words_due += outcome.words_due
         record.words_verified += outcome.words_verified
-        self._timings[test].add(pass_number - 1, (outcome.bytes_moved, outcome.seconds))
         if not outcome.mismatches:
             return []
         record.mismatches += outcome.mismatches
@@ -73,6 +72,10 @@ class Accumulator:
             self._add_area(area)
         evidence.areas = [area for _, area in sorted(self._areas.items())]
         return found
+
+    def add_timing(self, test: int, pass_number: int, outcome: Outcome, is_valid: bool) -> None:
+        timing = (outcome.bytes_moved, outcome.seconds) if is_valid else (0, 0.0)
+        self._timings[test].add(pass_number - 1, timing)
 
     def _add_area(self, new: Area) -> None:
         stripe = new.first_offset * _MAX_AREAS // self.evidence.region_bytes

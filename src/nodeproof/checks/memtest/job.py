@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from itertools import count
 
-from nodeproof.checks.jobs import Reporter
+from nodeproof.checks.jobs import Reporter, Sampler
 from nodeproof.checks.memtest.accumulator import Accumulator
 from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_key
 from nodeproof.checks.memtest.log import Outcome
@@ -19,6 +19,7 @@ from nodeproof.model.errors import OutOfMemoryError
 from nodeproof.model.messages import Halt, Job, Narration, Progress, Send
 from nodeproof.model.quantities import GIB, WORD_BYTES, format_size
 from nodeproof.model.seeds import key_for
+from nodeproof.system import clock
 
 # Whatever the clock says, a level tests this much of the host's memory if it is free.
 _LEAST_HOST_BYTES = GIB
@@ -124,7 +125,7 @@ class MemoryRun:
 
     def _time_core_tests(self) -> float:
         """Estimates their seconds from a fill with the costliest pattern."""
-        outcome = self._fill(7)
+        (outcome,) = Sampler(1, 1).run(lambda _: self._fill(7))
         return self._traffic(CORE_TESTS) * outcome.seconds / outcome.bytes_moved
 
     def _must_stop(self) -> bool:
@@ -148,7 +149,7 @@ class MemoryRun:
         return flip(self._sweeper.queue, chunks, offsets, draw)
 
     def _run_sweep(self, sweep: Sweep, test: int) -> Outcome:
-        region, started = self._region, time.monotonic()
+        region, started = self._region, clock.now()
         due_bytes = sweep.bytes_moved(region.size_bytes // WORD_BYTES) or 1
 
         def after_batch(part: Outcome) -> None:
@@ -159,7 +160,7 @@ class MemoryRun:
         outcome = self._sweeper.run(sweep, region.chunks, after_batch)
         if TESTS[test].dense:
             self._bytes_done += outcome.bytes_moved
-            self._busy_s += time.monotonic() - started
+            self._busy_s += clock.now() - started
         return outcome
 
     def _run_test(self, test: int, pass_number: int) -> bool:
@@ -179,7 +180,9 @@ class MemoryRun:
                 return False
             first_cover = covers and sweep.verifies and not evidence.covered
             planted = self._inject(sweep) if first_cover and self._plan.inject else {}
+            paused_s = clock.paused_s()
             outcome = self._run_sweep(sweep, test)
+            self._accumulator.add_timing(test, pass_number, outcome, clock.paused_s() == paused_s)
             moved_bytes += outcome.bytes_moved
             if records := self._accumulator.add(outcome, test, pass_number, number, planted):
                 wrong = outcome.mismatches

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from nodeproof.model.quantities import Size
-from nodeproof.model.report import Result
+from nodeproof.model.report import Result, have_params
 
 MAX_RECORDS = 64
 
@@ -107,3 +107,9 @@ class Milestone(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 MemtestResult = Result[MemtestPlan, MemtestEvidence]
+
+
+def fits(result: MemtestResult) -> bool:
+    rates = (one for one in result.measurements if one.name == "bandwidth")
+    evidence = result.evidence
+    return have_params(rates, "test") and bool(evidence.areas or not evidence.mismatches)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan, MemtestResult
+from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan, MemtestResult, fits
 from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested, warning
 from nodeproof.judge.speed import LOW, idle_gpu, steady_rates
 from nodeproof.model.errors import MAKE_ROOM
@@ -158,4 +158,4 @@ def against_peak(result: MemtestResult, report: Report) -> Iterator[Finding]:
             yield LOW(f"Its memory moves {format_rate(rate)} GB/s, {share}.")
 
 
-RULES = Rules(each_result(memory_test, against_peak), _rates)
+RULES = Rules(each_result(memory_test, against_peak), _rates, fits=fits)

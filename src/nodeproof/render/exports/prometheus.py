@@ -16,7 +16,7 @@ from nodeproof.model.report import (
     parse_started,
 )
 from nodeproof.render.exports import common
-from nodeproof.render.views import worst_status
+from nodeproof.render.views import is_rehearsal, worst_status
 
 # The suffix of the base unit, and the factor that leads to it.
 _UNITS: dict[str, tuple[str, float]] = {
@@ -76,6 +76,8 @@ def _run(gauges: _Gauges, report: Report) -> None:
         ended = moment.timestamp() + report.duration_s
         gauges.put("last_run_timestamp_seconds", "When the last run ended.", {}, ended)
         gauges.put("last_run_duration_seconds", "How long it took.", {}, report.duration_s)
+    about = "1 if the run failed only on faults that --inject planted."
+    gauges.put("rehearsal", about, {}, int(is_rehearsal(report)))
     run = {"command": report.command, "level": report.level, "version": report.version}
     gauges.put("run_info", "What ran.", run, 1)
     for device in report.devices:
@@ -92,6 +94,7 @@ def _outcomes(gauges: _Gauges, report: Report) -> None:
             gauges.put("check_status", about, {**where, "status": status}, int(status == worst))
         for finding in (finding for result in results for finding in result.findings):
             labels = {**where, "code": finding.code, "severity": finding.severity}
+            labels["injected"] = "true" if finding.injected else ""
             gauges.put("findings", "How many findings have this code.", labels, 1, add=True)
 
 
