@@ -3,15 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALL := $(PIP) --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test lint bench gpu-extra
+.PHONY: run test test-quick lint bench gpu-extra
 
 # Flags go in ARGS, as in: make run ARGS="--level quick"
 run: gpu-extra
 	$(BIN)/nodeproof check $(ARGS)
 
 test: $(VENV)/dev.stamp gpu-extra
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(VENV)/dev.stamp gpu-extra
+	$(PYTEST) -m "not slow" $(ARGS)
 
 # Names go in ARGS, and peers in NVBANDWIDTH, MADGRAPH and CUDA_MEMTEST: see docs/benchmarks.md.
 bench: $(VENV)/dev.stamp gpu-extra

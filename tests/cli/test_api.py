@@ -15,6 +15,7 @@ def test_the_api_works_from_a_script_with_no_main_guard(tmp_path):
     assert output == "pass\n"
 
 
+@pytest.mark.slow
 def test_the_api_raises_usage_errors_and_returns_reports():
     with pytest.raises(nodeproof.UsageError, match="lots"):
         nodeproof.memtest(size="lots")

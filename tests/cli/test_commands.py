@@ -14,6 +14,7 @@ from support.faults.node import on_machine
 from support.faults.process import no_workers, not_installed
 
 
+@pytest.mark.slow
 def test_quick_check_passes_and_states_its_cover():
     done = run("check", "--level", "Quick", "--device", "host")
     assert (done.returncode, done.stderr) == (0, "")
@@ -21,6 +22,7 @@ def test_quick_check_passes_and_states_its_cover():
     assert all(f"No {check} check" in done.stdout for check in ("links", "comm", "burn"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -65,6 +67,7 @@ def test_bad_input_is_refused_in_one_line_before_any_testing(tmp_path, plant, ar
     assert len(done.stderr.splitlines()) == 1 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_cuda_without_a_gpu_never_passes():
     code, report = report_of("check", "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""})
     assert (code, report["verdict"], codes(report)) == (3, "incomplete", {"device.unavailable"})
@@ -81,6 +84,7 @@ def test_a_gpu_without_its_extra_is_incomplete_and_gives_the_command(plant, mach
         assert "0000:19:00.0" in done.stdout and "pip install 'nodeproof[cuda13]'" in done.stdout
 
 
+@pytest.mark.slow
 def test_devices_lists_each_device(device_name):
     _, inventory = report_of("devices")
     assert device_name in [device["name"] for device in inventory["devices"]]
@@ -95,6 +99,7 @@ def test_a_report_goes_to_its_hosts_file_and_loads_again(tmp_path):
     assert nodeproof.load(file).seed == json.loads(file.read_text())["seed"]
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress_with_time_left():
     screen, terminal = pty.openpty()
     done = run(*SMALL_MEMTEST, "--duration", "2", stderr=terminal, env={"TERM": "xterm"})

@@ -42,6 +42,7 @@ def script(path, text):
     path.chmod(0o755)
 
 
+@pytest.mark.slow
 def test_a_clean_run_prints_what_parsers_expect_and_nothing_alarming(device_name):
     done = run("--stress", *ONCE, "--verbose", 1, "--pattern", "0xABC", devices=device_name)
     assert (done.returncode, done.stderr) == (0, "")
@@ -63,6 +64,7 @@ def test_a_clean_run_prints_what_parsers_expect_and_nothing_alarming(device_name
     assert not ALARMING.search("".join(lines))
 
 
+@pytest.mark.slow
 def test_each_test_finishes_once_on_each_gpu_as_reframe_expects(pocl_pair):
     noise = ("--verbose", 2, "--disable_serial_number", "--monitor_temp", 1)
     done = run("--disable_test", 6, *ONCE, *noise, devices=",".join(pocl_pair))
@@ -83,6 +85,7 @@ def test_a_rank_opens_only_its_own_gpu_as_picongpu_expects(plant, pocl_pair):
     assert "[0]:" not in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stops", [False, True])
 def test_a_mismatch_is_reported_and_never_exits_0(plant, pocl_pair, stops):
     faulty = plant(flip_bit_before_verify(pocl_pair[1]))
@@ -106,6 +109,7 @@ def test_the_pattern_reaches_memory(plant):
     assert "expected value=0x5566778855667788," in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "awaited", "code"),
     [
@@ -155,6 +159,7 @@ def test_without_a_gpu_it_says_so_and_never_takes_the_host(plant, machine):
     assert done.returncode == 3 and "there is no GPU 1" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -207,6 +212,7 @@ def test_interactive_progress_rewrites_one_line():
     assert output.count(b"\r") == 3 and output.count(b"blocks finished\n") == 1
 
 
+@pytest.mark.slow
 def test_mapped_memory_is_tested_through_the_device(plant, device_name):
     watched = plant(only_pinned_memory())
     done = run("--mappedMem", *ONLY_2, *ONCE, devices=device_name, env=watched)
@@ -226,6 +232,7 @@ def test_the_temperature_is_read_all_through_the_run(plant):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("interval", "mails"), [(1800, 1), (0, 3)])
 def test_reports_are_mailed_without_a_shell(tmp_path, plant, interval, mails):
     mailer = (

@@ -30,12 +30,14 @@ def test_a_full_disk_loses_only_the_file():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", [(), ("--json", "-")])
 def test_a_closed_pipe_changes_nothing(output):
     done = into_a_closed_pipe(*SMALL_MEMTEST, *output)
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "redirection", "code", "said"),
     [

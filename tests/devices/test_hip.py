@@ -374,11 +374,13 @@ def built(request, tmp_path_factory):
     return {name: job.result() for name, job in jobs.items()}
 
 
+@pytest.mark.slow
 def test_every_kernel_builds(built):
     for name, program in PROGRAMS.items():
         assert set(program.kernels) <= set(built[name])
 
 
+@pytest.mark.slow
 def test_the_memory_tests_move_16_bytes_at_a_time(built):
     for name in (name for name in PROGRAMS if name.startswith("memtest-")):
         items = PROGRAMS[name].items_per_thread

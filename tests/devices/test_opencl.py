@@ -21,6 +21,7 @@ def test_a_fault_in_one_of_two_devices_fails_that_one_and_the_other_finishes(pla
     assert (code, outcomes) == (1, [(pocl_pair[0], "fail", 1), (pocl_pair[1], "pass", 1)])
 
 
+@pytest.mark.slow
 def test_memory_is_split_over_buffers_where_a_driver_caps_them(pocl_pair):
     flags = ("--device", pocl_pair[0], "--size", "300MiB", "--tests", "1")
     code, report = report_of("memtest", *flags, env={"POCL_MEMORY_LIMIT": "1"})
@@ -28,6 +29,7 @@ def test_memory_is_split_over_buffers_where_a_driver_caps_them(pocl_pair):
     assert (code, measured(report["results"][0], "bytes_tested")[0]["value"]) == (0, 300 * MIB)
 
 
+@pytest.mark.slow
 def test_a_device_with_small_work_groups_gets_fewer_threads(pocl_pair):
     flags = ("--device", pocl_pair[0], "--inject", 5)
     _, report = report_of(*SMALL, *flags, env={"POCL_MAX_WORK_GROUP_SIZE": "32"})
@@ -39,6 +41,7 @@ def test_a_cpu_device_runs_only_when_asked_for(pocl_pair):
     assert not set(pocl_pair) & {result["device"] for result in report["results"]}
 
 
+@pytest.mark.slow
 def test_a_home_that_cannot_be_written_does_no_harm(tmp_path, pocl_pair):
     homeless = {"HOME": "/proc/none", "XDG_CACHE_HOME": "/proc/none", "TMPDIR": str(tmp_path)}
     unset = patched(tmp_path, "import os; os.environ.pop('POCL_CACHE_DIR', None)")
@@ -62,6 +65,7 @@ def oclgrind_log(folder, what):
     return log.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", ["memtest", "links", "compute", "burn", "reduce"])
 def test_kernels_have_no_race_and_no_stray_access(tmp_path, check):
     assert oclgrind_log(tmp_path, check) == ""

@@ -306,6 +306,7 @@ def test_bad_host_lists(text):
         expand(text)
 
 
+@pytest.mark.slow
 @given(st.sets(st.from_regex(r"(n|r1n)[0-9]{0,3}", fullmatch=True), min_size=1))
 def test_host_lists_round_trip(names):
     assert sorted(expand(compress(names))) == sorted(names)

@@ -63,6 +63,7 @@ def test_a_drivers_cache_needs_no_temporary_folder(folder, monkeypatch):
     assert private_folder("pocl").parent == folder
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_neither_fails_a_node_nor_hides_a_fault(tmp_path):
     environment = {"NODEPROOF_CACHE_DIR": str(tmp_path)}
     assert run(*SMALL_MEMTEST, env=environment).returncode == 0

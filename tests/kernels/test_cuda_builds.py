@@ -5,6 +5,7 @@ import pytest
 from support.programs import every_program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", every_program())
 @pytest.mark.parametrize("capability", [75, 80, 90, 100])
 def test_cuda_code_builds_to_a_cubin(nvrtc, name, capability):

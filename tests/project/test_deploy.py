@@ -180,6 +180,7 @@ def test_the_prolog_tests_only_the_cards_of_the_job(site, env, seen):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "code", "unfit"),
     [

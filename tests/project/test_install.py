@@ -35,6 +35,7 @@ def source_files(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_work_with_no_compiler_and_no_home(tmp_path, run_group):
     venv.create(tmp_path / "venv", symlinks=True)
     (packages,) = (tmp_path / "venv" / "lib").glob("python*/site-packages")

@@ -91,6 +91,7 @@ def fleet_of(count, figures, slow=3, name="node{:05}".format):
     return FleetReport(verdict="warn", nodes=nodes, groups=groups, reports=count)
 
 
+@pytest.mark.slow
 def test_a_failed_node_shows_the_verdict_the_action_and_the_evidence(browser, tmp_path):
     report = spoiled()
     with opened(browser, tmp_path / "node.html", node_page(report)) as page:
@@ -129,6 +130,7 @@ def test_the_script_is_inlined_once():
     assert node_page(nodeproof.load(RECORDED)).count("* plotly.js v") == 1
 
 
+@pytest.mark.slow
 def test_a_hostile_node_stays_text(browser, tmp_path):
     report = spoiled()
     ranks = [Rank(rank=n, host=HOSTILE, cores="0", machine="m") for n in (0, 1)]
@@ -148,6 +150,7 @@ def test_a_hostile_node_stays_text(browser, tmp_path):
         assert AS_TEXT in page.locator(".legendtext").all_text_contents()
 
 
+@pytest.mark.slow
 def test_a_fleet_names_its_outliers_as_text(browser, tmp_path):
     fleet = fleet_of(30, 1, slow=1, name=lambda n: HOSTILE)
     with opened(browser, tmp_path / "fleet.html", fleet_page(fleet)) as page:
@@ -164,6 +167,7 @@ def test_hundreds_of_figures_make_a_bounded_number_of_charts():
     assert len(html.encode()) < 15e6 and html.count('class="chart"') == MOST_CHARTS
 
 
+@pytest.mark.slow
 def test_ten_thousand_bad_nodes_make_a_small_page_that_is_drawn_lazily(browser, tmp_path):
     html = fleet_page(fleet_of(10_000, 40, slow=10_000))
     assert len(html.encode()) < 15e6 and "The worst 500 of 10,000" in html
@@ -174,6 +178,7 @@ def test_ten_thousand_bad_nodes_make_a_small_page_that_is_drawn_lazily(browser, 
         assert page.locator(".drawn").count() < MOST_CHARTS / 2
 
 
+@pytest.mark.slow
 def test_throttling_log_events_and_a_repair_are_shown(browser, tmp_path):
     report = nodeproof.load(RECORDED)
     result_of(report, "burn").telemetry.throttles[3] = THROTTLE_BITS["hardware thermal"]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import nodeproof
 from nodeproof.runner.burn_in import cycles_in
 from support.commands import codes, report_of, run, start, wait_for
@@ -10,6 +12,7 @@ from support.faults.node import free_memory
 from support.faults.runner import checkpoint_every, short_cycles, sigterm_after_stage
 
 
+@pytest.mark.slow
 def test_a_burn_in_cycles_and_a_killed_one_leaves_its_evidence(tmp_path, plant):
     quickly = short_cycles(6), checkpoint_every(0.2), free_memory(400 << 20)
     faulty = plant(corrupt_products("one bit", product=3), *quickly)
@@ -39,6 +42,7 @@ def test_a_burn_in_cycles_and_a_killed_one_leaves_its_evidence(tmp_path, plant):
     assert done[:3] == [("memtest", 1, "pass"), ("burn", 1, "fail"), ("links", 2, "pass")]
 
 
+@pytest.mark.slow
 def test_a_signal_between_two_cycles_leaves_the_burn_in_incomplete(plant):
     flags = ("--level", "burn-in", "--duration", 9, "--only", "burn", "--device", "host")
     code, report = report_of("check", *flags, env=plant(short_cycles(1), sigterm_after_stage()))

@@ -16,6 +16,7 @@ from support.fleets import gpu_node
 UNREACHABLE = '[[limit]]\ncheck = "memtest"\nmeasurement = "bandwidth"\nmin = 1e9\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rival", "flips", "verdict", "found"),
     [
@@ -62,6 +63,7 @@ def test_beside_a_rival_only_what_would_fail_is_incomplete(tmp_path, limits, str
     assert judged.verdict == verdict and "run.contended" in found
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_a_cache_and_a_file_and_see_each_other(tmp_path):
     flags = ("--duration", "3", "--json", tmp_path / "both.json")
     environment = {"NODEPROOF_CACHE_DIR": str(tmp_path / "cache")}
@@ -70,6 +72,7 @@ def test_two_runs_at_once_share_a_cache_and_a_file_and_see_each_other(tmp_path):
     assert nodeproof.load(tmp_path / "both.json").results[0].contended
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("same_group", [False, True])
 def test_a_test_sees_only_the_runs_of_its_own_group(run_group, same_group):
     group = run_group if same_group else f"{run_group}-other"

@@ -13,6 +13,7 @@ from support.commands import measured, report_of
 from support.faults.memtest import slow_first_runs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slow_runs", "code"), [(0, 0), (1, 0), (2, 1)])
 def test_a_slow_figure_is_measured_again_before_it_counts(tmp_path, plant, slow_runs, code):
     tally = tmp_path / "runs"

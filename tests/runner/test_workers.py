@@ -22,6 +22,7 @@ def is_gone(process):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "number", "code"),
     [
@@ -42,6 +43,7 @@ def test_a_run_cut_short_leaves_a_whole_report_and_no_process(target, number, co
     assert not worker.is_running()
 
 
+@pytest.mark.slow
 def test_a_mismatch_outlives_its_worker():
     parent = start(*FADE, "--fade-wait", "1s", "--passes", "1000")
     worker, address = in_second_wait(parent)
@@ -62,6 +64,7 @@ def test_a_killed_parent_takes_even_a_stopped_worker_along():
     assert wait_for(lambda: is_gone(worker))
 
 
+@pytest.mark.slow
 def test_a_suspended_job_is_no_stall():
     parent = start(*FADE, "--fade-wait", "1s", "--timeout", "3s")
     worker, _ = wait_for(lambda: region_of(parent, SIZE))
@@ -75,6 +78,7 @@ def test_a_suspended_job_is_no_stall():
     assert finish(parent)[0] == 0
 
 
+@pytest.mark.slow
 def test_a_worker_that_survives_sigkill_is_named_and_not_waited_for(plant):
     parent = start(*FADE, "--timeout", "3s", env=plant(unkillable_workers()))
     worker, _ = wait_for(lambda: region_of(parent, SIZE))

@@ -4,10 +4,7 @@ import json
 import os
 from contextlib import contextmanager
 
-from support.commands import (
-    region_of,
-    wait_for,
-)
+from support.commands import region_of, wait_for
 
 # No other mapping in a worker has this size.
 SIZE = (24 << 20) + 5 * 4096

@@ -32,6 +32,7 @@ from support.jobs import outcome
 BRIEF = ("burn", "--duration", "0.4s")
 
 
+@pytest.mark.slow
 def test_a_healthy_device_burns_in_each_precision_that_it_has(device_name):
     code, report = report_of("burn", "--duration", 1, "--precision", "all", "--device", device_name)
     (result,) = report["results"]
@@ -43,6 +44,7 @@ def test_a_healthy_device_burns_in_each_precision_that_it_has(device_name):
     assert len(measured(result, "first_flops")) == len(done) and result["telemetry"]["at_s"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "product"), [("fp32", 1), ("fp64", 23)])
 def test_one_wrong_bit_in_one_product_fails_and_is_placed(plant, device_name, precision, product):
     faulty = plant(corrupt_products("one bit", product))
@@ -58,6 +60,7 @@ def test_one_wrong_bit_in_one_product_fails_and_is_placed(plant, device_name, pr
     assert measured(report["results"][0], "flops") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["one bit", "misplaced element"])
 def test_a_fault_that_is_always_there_fails_the_proof(plant, how):
     code, report = report_of(*BRIEF, "--device", "host", env=plant(corrupt_products(how)))
@@ -101,6 +104,7 @@ def test_a_burn_leaves_the_worker_room(monkeypatch):
         cold_furnace(device)
 
 
+@pytest.mark.slow
 def test_groups_that_do_not_fit_a_tile_are_refused(pocl_pair):
     done = run(*BRIEF, "--device", pocl_pair[0], env={"POCL_MAX_WORK_GROUP_SIZE": "96"})
     assert done.returncode == 3 and "groups of 96 threads" in done.stdout
@@ -123,6 +127,7 @@ def test_nan_never_compares_as_equal(device, precision, value):
     device.release(golden), device.release(outputs)
 
 
+@pytest.mark.slow
 def test_only_the_faulty_one_of_two_devices_fails(plant, pocl_pair):
     faulty = plant(corrupt_products("one bit", product=3, device=pocl_pair[1]))
     _, report = report_of(*BRIEF, "--device", ",".join(pocl_pair), env=faulty)
@@ -187,6 +192,7 @@ def test_a_day_of_eight_gpus_makes_a_small_report_and_keeps_the_worst_moment():
     assert len(to_json(replace(report, results=[result] * 8))) < 1e6
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_sensors_live(plant):
     screen, terminal = pty.openpty()
     environment = {"TERM": "xterm", **plant(sensors_read(temperature_c=61, power_w=250))}

@@ -58,6 +58,7 @@ def messages(report):
     return " ".join(f["message"] for result in report["results"] for f in result["findings"])
 
 
+@pytest.mark.slow
 def test_latency_has_every_api_and_every_sample_of_both_ranks(mpi):
     code, report = report_of("comm", "latency", "--ranks", 2, *FEW)
     evidence = report["results"][0]["evidence"]
@@ -71,6 +72,7 @@ def test_latency_has_every_api_and_every_sample_of_both_ranks(mpi):
     assert all(0 < s["min_us"] <= s["median_us"] <= s["p99_us"] for s in evidence["series"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["bandwidth", "collectives", "pairs"])
 def test_five_ranks_on_fewer_cores(mpi, test):
     flags = ("--size", "256KiB" if test == "pairs" else "8,20,1MiB", "--samples", 1)
@@ -87,12 +89,14 @@ def test_five_ranks_on_fewer_cores(mpi, test):
         assert bus == pytest.approx(factor * rates[operation, *rest], rel=1e-2, abs=2e-6)
 
 
+@pytest.mark.slow
 def test_counts_beyond_a_c_int_go_as_words_and_in_pieces(plant):
     for test in ("latency", "bandwidth", "collectives"):
         flags = ("--ranks", 2, "--size", "100KiB", "--samples", 1)
         assert report_of("comm", test, *flags, env=plant(small_mpi_counts()))[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "size", "named"),
     [
@@ -112,12 +116,14 @@ def test_one_wrong_bit_fails_and_names_its_ranks(plant, test, size, named):
     assert report["results"][0]["measurements"] == []
 
 
+@pytest.mark.slow
 def test_messages_that_never_came_are_untouched(plant):
     lazy = plant(do_nothing_in("message loop"))
     code, report = report_of("comm", "collectives", "--ranks", 2, *FEW, env=lazy)
     assert code == 1 and "untouched" in messages(report)
 
 
+@pytest.mark.slow
 def test_pairs_names_the_host_that_corrupts(plant):
     faulty = plant(flip_received_bit(rank=2, routine="window"), host_name("node{rank}"))
     flags = ("--ranks", 4, "--size", "64KiB", "--samples", 1)
@@ -137,6 +143,7 @@ def ranks_of(process):
     return [one for one in found if planting.WORKER in one.cmdline()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
 @pytest.mark.parametrize("launched", [False, True])
 def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, plant, mpi, how, launched):
@@ -163,6 +170,7 @@ def test_a_lost_rank_ends_the_job_and_is_named(tmp_path, plant, mpi, how, launch
     )
 
 
+@pytest.mark.slow
 def test_rank_0_names_who_missed_the_roll_call(plant):
     asleep = plant(hang_in("roll call", rank=2))
     flags = ("--ranks", 3, "--size", 12, "--timeout", 6)
@@ -187,6 +195,7 @@ def test_sigkill_leaves_no_rank(tmp_path):
     wait_for(lambda: all_gone(workers), 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [False, True])
 def test_under_a_launcher_rank_0_alone_reports_and_all_exit_alike(tmp_path, plant, mpi, fault):
     options = launcher(3)
@@ -208,18 +217,21 @@ def test_under_a_launcher_rank_0_alone_reports_and_all_exit_alike(tmp_path, plan
     assert done.stdout.count(f"{verdict.upper()}:") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--ranks", 1)])
 def test_one_rank_alone_never_passes(flags):
     code, report = report_of("comm", "latency", *flags)
     assert code == 3 and "only one rank" in messages(report)
 
 
+@pytest.mark.slow
 def test_a_launcher_from_another_mpi_never_passes(mpi):
     other = Path(sys.prefix if mpi == "MPICH" else MPICH) / "bin" / "mpiexec"
     done = run("comm", "latency", **launcher(2, other))
     assert done.returncode and "PASS" not in done.stdout and "from another MPI" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -239,6 +251,7 @@ def test_what_cannot_be_done_is_incomplete(tmp_path, flags, words):
     assert code == 3 and words in messages(report)
 
 
+@pytest.mark.slow
 def test_check_runs_two_local_ranks_even_inside_a_job_or_says_why_not(plant):
     only = ("check", "--only", "comm", "--device", "host")
     outer = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PROCID": "5", "SLURM_JOB_ID": "1", "PMI_RANK": "5"}
@@ -253,6 +266,7 @@ def test_check_runs_two_local_ranks_even_inside_a_job_or_says_why_not(plant):
     assert result["status"] == "skipped" and "no MPI library" in result["findings"][0]["message"]
 
 
+@pytest.mark.slow
 def test_local_ranks_keep_to_our_cores(plant):
     last = max(os.sched_getaffinity(0))
     binding = plant(physical_cores(2))
@@ -263,6 +277,7 @@ def test_local_ranks_keep_to_our_cores(plant):
     assert (code, {rank["cores"] for rank in ranks}) == (0, {str(last)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "status"),
     [(refuse_host_buffers(), "skipped"), (signal_rank(1, signal.SIGKILL), "incomplete")],

@@ -35,6 +35,7 @@ def events(count, process=GGTT):
     return rambo.tame_events(process, count, np.random.default_rng(8))
 
 
+@pytest.mark.slow
 def test_the_table_has_a_verified_cell_for_each_level_and_precision(device_name):
     code, report = report_of(*SMALL, device_name)
     (result,) = report["results"]
@@ -61,6 +62,7 @@ def test_the_api_takes_all_threads_and_any_number_of_events():
     assert [cell.batch_events for cell in evidence.cells] == [1]
 
 
+@pytest.mark.slow
 def test_a_level_that_the_cpu_lacks_is_skipped_and_alone_shows_nothing():
     absent = next(name for name in simd.NAMES if name not in simd.available())
     done = run(*SMALL, "host", "--precision", "double", "--simd", f"none,{absent}")
@@ -69,6 +71,7 @@ def test_a_level_that_the_cpu_lacks_is_skipped_and_alone_shows_nothing():
     assert run(*SMALL, "host", "--simd", absent).returncode == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "least_events", "code"),
     [("far off", 0, "compute.wrong"), ("one slip", 1000, "compute.unsteady")],
@@ -84,16 +87,19 @@ def test_a_wrong_cell_is_never_shown(tmp_path, plant, how, least_events, code):
     assert rate.params["precision"] == "double"
 
 
+@pytest.mark.slow
 def test_a_kernel_that_stops_running_cannot_pass_on_its_old_results(plant):
     code, report = report_of(*SMALL, "host", "--simd", "none", env=plant(drop_batched_launches()))
     assert (code, codes(report)) == (1, {"compute.unsteady"})
 
 
+@pytest.mark.slow
 def test_a_broken_reference_blames_no_device(plant):
     code, report = report_of(*QUICK, "host", env=plant(wrong_reference()))
     assert (code, codes(report)) == (3, {"compute.no_reference"})
 
 
+@pytest.mark.slow
 def test_a_healthy_device_agrees_with_itself(device_name):
     code, report = report_of(*QUICK, device_name)
     (result,) = report["results"]
@@ -102,11 +108,13 @@ def test_a_healthy_device_agrees_with_itself(device_name):
     assert cores == (CORES if device_name == "host" else [None])
 
 
+@pytest.mark.slow
 def test_a_healthy_host_passes_the_standard_level():
     done = run("check", "--only", "compute", "--device", "host")
     assert done.returncode == 0 and "results compared" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "code"), [("one slip", "compute.unsteady"), ("far off", "compute.wrong")]
 )
@@ -118,6 +126,7 @@ def test_a_wrong_result_on_one_core_names_that_core(plant, how, code):
     assert message.startswith(f"On core {CORES[-1]},")
 
 
+@pytest.mark.slow
 def test_of_256_cores_the_one_with_other_last_bits_is_outvoted(plant):
     faulty = plant(worker_cores(256), corrupt_results("last bits", core=201))
     code, report = report_of(*QUICK, "host", env=faulty)
@@ -126,6 +135,7 @@ def test_of_256_cores_the_one_with_other_last_bits_is_outvoted(plant):
     assert messages(result)[0].startswith("On core 201, results differ from those of 255 siblings")
 
 
+@pytest.mark.slow
 def test_a_core_that_hangs_is_named(plant):
     last = CORES[-1]
     env = plant(corrupt_results("hang", core=last))
@@ -134,6 +144,7 @@ def test_a_core_that_hangs_is_named(plant):
     assert f"on cores {last}'" in messages(report["results"][0])[0]
 
 
+@pytest.mark.slow
 def test_of_two_devices_the_wrong_one_is_named_if_anything_can_tell(plant, pocl_pair):
     far_off = plant(corrupt_results("far off", device=pocl_pair[1]))
     code, report = report_of(*QUICK, ",".join(pocl_pair), env=far_off)
@@ -148,6 +159,7 @@ def test_of_two_devices_the_wrong_one_is_named_if_anything_can_tell(plant, pocl_
     assert " against ".join(pocl_pair) in message and "cannot tell" in message
 
 
+@pytest.mark.slow
 def test_two_healthy_devices_and_the_host_stay_silent(pocl_pair):
     code, report = report_of(*QUICK, ",".join(["host", *pocl_pair]))
     assert (code, codes(report)) == (0, set())
@@ -211,6 +223,7 @@ def test_a_card_with_no_double_is_checked_in_float():
     assert [case.precision for case in job.plan.cases] == ["float"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -230,6 +243,7 @@ def test_bad_flags_are_refused_in_one_line(plant, machine, arguments, cause):
     assert len(done.stderr.splitlines()) == 1 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_batches_fit_the_memory_that_a_worker_has_left(plant):
     flags, env = (*SMALL, "host", "--simd", "none"), plant(memory_for_batches(1000 * 5 * 128))
     code, report = report_of(*flags, env=env)
@@ -239,6 +253,7 @@ def test_batches_fit_the_memory_that_a_worker_has_left(plant):
     assert code == 3 and "room for 1,000 events" in messages(report["results"][0])[0]
 
 
+@pytest.mark.slow
 def test_a_callers_events_are_evaluated_in_order_across_slices(device_name):
     momenta = events(1009)
     values = nodeproof.matrix_elements("ggtt", np.resize(momenta, (400_003, 4, 4)), device_name)

@@ -34,6 +34,7 @@ def levels_of(device):
     return simd.available() if device.info.backend == "host" else [None]
 
 
+@pytest.mark.slow
 @pytest.mark.peer_data
 @each_process
 def test_every_reference_event_matches_at_every_level(device, name):
@@ -44,6 +45,7 @@ def test_every_reference_event_matches_at_every_level(device, name):
     assert np.median(errors) < 1e-5 and errors.max() < 5e-3
 
 
+@pytest.mark.slow
 @each_process
 def test_any_count_of_events_gives_the_same_bits_in_every_lane(device, name):
     golden = Golden(name)
@@ -67,6 +69,7 @@ def test_massive_tops_and_a_top_at_rest(device):
     np.testing.assert_allclose(evaluate(device, "ggtt", momenta), expected, rtol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ggttg", "ggttgg", "ggttggg"])
 @pytest.mark.parametrize("backend", ["opencl:0", pytest.param("cuda:0", marks=pytest.mark.gpu)])
 def test_a_card_with_48_kib_of_shared_memory_is_enough(backend, name):
@@ -94,6 +97,7 @@ def test_the_split_colour_sum_is_the_whole_matrix(gluons, row_sum):
     assert halves == pytest.approx(values @ matrix @ values, rel=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["eemumu", "ggtt", "ggttgg"])
 @pytest.mark.parametrize("precision", ["double", "float"])
 @pytest.mark.parametrize(

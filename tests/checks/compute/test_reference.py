@@ -22,6 +22,7 @@ def drawn(process, count, seed=2):
     return rambo.tame_events(process, count, np.random.default_rng(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.peer_data
 @each_process
 def test_the_reference_matches_the_peer(process):

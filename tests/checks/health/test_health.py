@@ -130,6 +130,7 @@ def test_a_fault_on_a_gpu_that_is_not_ours_is_only_noted(plant, machine):
     assert done.returncode == 0 and "this run is not about" in done.stdout
 
 
+@pytest.mark.slow
 def test_check_reports_a_bit_that_ecc_corrected_during_its_memory_test(plant, machine):
     size = (24 << 20) + 5 * 4096
     dimm(machine), machine.write("/dev/kmsg", QUIET_LOG)
@@ -142,6 +143,7 @@ def test_check_reports_a_bit_that_ecc_corrected_during_its_memory_test(plant, ma
     assert (report["verdict"], codes(report)) == ("warn", {"host.ecc"})
 
 
+@pytest.mark.slow
 def test_a_reader_that_hangs_is_incomplete(plant):
     code, report = report_of(
         "health", "--device", "host", "--timeout", 2, env=plant(hang_in("host state"))
@@ -149,6 +151,7 @@ def test_a_reader_that_hangs_is_incomplete(plant):
     assert (code, codes(report)) == (3, {"worker.stalled"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("xid", "line"), [(13, "pass"), (48, "fail xid.hardware 0000:19:00.0")])
 def test_a_file_is_judged_and_this_machine_is_not(tmp_path, plant, xid, line):
     (tmp_path / "dmesg").write_text(XID.format(xid))
@@ -156,6 +159,7 @@ def test_a_file_is_judged_and_this_machine_is_not(tmp_path, plant, xid, line):
     assert (done.stdout, done.returncode) == (f"{line}\n", +(xid == 48))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flag", ["health --smi", "health --kernel-log", "health --limits", "report"]
 )

@@ -29,6 +29,7 @@ def findings(report, severity):
     return [finding for finding in found if finding["severity"] == severity]
 
 
+@pytest.mark.slow
 def test_a_device_and_the_host_exchange_data_in_every_way(device_name):
     code, report = report_of(*SMALL, "--device", device_name, "--size", 65536 + 48)
     assert (code, codes(report)) == (0, set())
@@ -48,6 +49,7 @@ def test_a_device_and_the_host_exchange_data_in_every_way(device_name):
     assert scenarios(report, "latency") == [("host", name, "one-way", "pull", "kernel")] * reaches
 
 
+@pytest.mark.slow
 def test_with_eight_devices_each_ordered_pair_appears_once_in_each_way(pocl_pair):
     first = int(pocl_pair[0].partition(":")[2])
     names = [f"opencl:{first + number}" for number in range(8)]
@@ -66,6 +68,7 @@ def test_with_eight_devices_each_ordered_pair_appears_once_in_each_way(pocl_pair
     assert report["results"][0]["evidence"]["paths"][3]["skipped"] == ["copy push", "copy pull"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "words"),
     [
@@ -89,6 +92,7 @@ def test_wrong_data_in_one_direction_names_that_path_alone(plant, pocl_pair, how
     assert (other, one) not in pairs and (one, other) in pairs
 
 
+@pytest.mark.slow
 def test_a_bad_host_link_is_named_and_shown(plant, device_name):
     ends = ("host", device_name)
     faulty = plant(corrupt_copies(*ends, "lose the second"))
@@ -97,17 +101,20 @@ def test_a_bad_host_link_is_named_and_shown(plant, device_name):
     assert done.stdout.count("words wrong") == 1 and "{} -> {} (".format(*ends) in done.stdout
 
 
+@pytest.mark.slow
 def test_a_source_that_lost_its_data_does_not_blame_the_link(plant, pocl_pair):
     faulty = plant(corrupt_copies(pocl_pair[0], "host", "erase the source"))
     code, report = report_of(*SMALL, "--device", pocl_pair[0], env=faulty)
     assert (code, codes(report)) == (1, {"links.bad_source"})
 
 
+@pytest.mark.slow
 def test_a_wrong_read_in_the_pointer_chase_fails(plant, pocl_pair):
     code, report = report_of(*SMALL, "--device", pocl_pair[0], env=plant(wrong_pointer_chase()))
     assert (code, codes(report), scenarios(report, "latency")) == (1, {"links.mismatch"}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["hang", "crash"])
 def test_a_lost_copy_is_incomplete_and_the_other_paths_still_run(plant, pocl_pair, how):
     one, other = pocl_pair
@@ -121,12 +128,14 @@ def test_a_lost_copy_is_incomplete_and_the_other_paths_still_run(plant, pocl_pai
     assert set(found.values()) == {1}
 
 
+@pytest.mark.slow
 def test_a_device_that_will_not_open_is_left_out(plant, pocl_pair):
     refusal = plant(device_error_in("link setup", "busy", cure="Wait.", device=pocl_pair[0]))
     code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=refusal)
     assert (code, [result["status"] for result in report["results"]]) == (3, ["incomplete", "pass"])
 
 
+@pytest.mark.slow
 def test_opencl_gpus_are_staged_since_a_driver_may_move_their_buffers(plant, pocl_pair):
     code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=plant(opencl_as_gpus()))
     between = [key for key in scenarios(report) if "host" not in key[:2] and key[0] != key[1]]
@@ -155,6 +164,7 @@ def test_copies_between_numa_nodes(plant, machine):
     assert {key[:2] for key in scenarios(report)} == {("host", "host")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", ["none", "each copy", "each queue"])
 def test_serialised_transfers_are_not_reported_as_their_sum(plant, machine, turns):
     """Each copy takes 20 ms, whatever the machine's load, and may have to wait for the other's."""
@@ -166,6 +176,7 @@ def test_serialised_transfers_are_not_reported_as_their_sum(plant, machine, turn
     assert both / alone > 1.5 if turns == "none" else both / alone < 1.25
 
 
+@pytest.mark.slow
 def test_copies_that_do_not_fit_run_in_batches_and_a_stored_timeline_is_drawn(tmp_path):
     file = tmp_path / "report.json"
     flags = ("--copies", 300, "--timeline", "--size", "4KiB", "--json", file)
@@ -185,6 +196,7 @@ def test_a_sweep_times_each_size_apart():
     assert any("4K" in line.text for line in coverage(report.results, report))
 
 
+@pytest.mark.slow
 def test_check_runs_the_host_links_when_quick_and_says_when_there_are_none(pocl_pair):
     quick = ("check", "--level", "quick", "--only", "links", "--device")
     code, report = report_of(*quick, ",".join(pocl_pair))
@@ -220,6 +232,7 @@ def test_two_contexts_on_one_card(plant, peers, fault):
         assert patterns == {"local", "one-way", "duplex", "one-to-many", "many-to-one"}
 
 
+@pytest.mark.slow
 def test_the_last_copy_of_the_last_flow_is_verified(plant, machine):
     lazy = corrupt_copies("host:1", "host:0", "lose the last of a duplex")
     environment = plant(on_machine(two_nodes(machine)), lazy)

@@ -57,6 +57,7 @@ def missed(plans, spans, placed):
     return [fault for fault, is_found in zip(placed, found, strict=True) if not is_found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tests", [DEFAULT_TESTS, [MARCH]], ids=["defaults", "march"])
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "inside a word"])
 def test_every_fault_is_found(kind, tests):
@@ -93,6 +94,7 @@ def no_last_round(elements):
     return elements[:-4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weaken", [halves_merged, no_down_elements, no_last_round])
 def test_a_weaker_march_misses_coupling(weaken):
     fill, *elements, verify = plans([MARCH], SMALL)[0]
@@ -116,6 +118,7 @@ def table():
     return "\n".join(lines) + "\n"
 
 
+@pytest.mark.slow
 def test_the_page_shows_what_the_simulator_gives():
     assert TABLE.findall(PAGE.read_text()) == [table()]
 

@@ -10,6 +10,7 @@ from support.faults.memtest import erase_value_before_sweep
 from support.faults.node import on_machine
 
 
+@pytest.mark.slow
 def test_a_bit_flipped_during_bit_fade_is_exactly_one_mismatch():
     # The waits are longer than the timeout: waiting is not stalling.
     parent = start(*FADE, "--fade-wait", "4s", "--timeout", "3s")
@@ -35,6 +36,7 @@ def test_a_bit_flipped_during_bit_fade_is_exactly_one_mismatch():
     ]
 
 
+@pytest.mark.slow
 def test_a_wholly_wrong_region_is_counted_exactly_and_can_stop_the_run():
     parent = start(*FADE, "--fade-wait", "2s", "--passes", "1000", "--stop-on-error")
     worker, address = in_second_wait(parent)
@@ -47,6 +49,7 @@ def test_a_wholly_wrong_region_is_counted_exactly_and_can_stop_the_run():
     assert len(evidence["records"]) == 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("counter", "verdict"), [("ce_count", "warn"), ("ue_count", "fail")])
 def test_an_error_that_ecc_caught_during_the_test_is_reported(plant, machine, counter, verdict):
     file = f"/sys/devices/system/edac/mc/mc0/{counter}"
@@ -57,6 +60,7 @@ def test_an_error_that_ecc_caught_during_the_test_is_reported(plant, machine, co
     assert finish(parent)[1]["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_the_seed_repeats_a_runs_data(plant):
     def records(*seed):
         arguments = (*FADE[:5], "--tests", "1,4,7", *seed)

@@ -35,6 +35,7 @@ def x86_traffic(body):
     return traffic
 
 
+@pytest.mark.slow
 @every_family
 @pytest.mark.parametrize("level", ["x86-64", "x86-64-v3", "x86-64-v4"])
 def test_x86_code_keeps_every_load_and_store(family, level):

@@ -14,6 +14,7 @@ from support.faults.node import on_machine
 from support.jobs import outcome
 
 
+@pytest.mark.slow
 def test_a_healthy_device_passes_every_test_to_its_last_word(device_name):
     size = 3 * MIB + 4096 + 48
     code, report = report_of(
@@ -32,12 +33,14 @@ def test_a_healthy_device_passes_every_test_to_its_last_word(device_name):
     assert result["evidence"]["tests"][2]["words_verified"] == 2 * 3 * size // 16
 
 
+@pytest.mark.slow
 def test_the_smallest_region_is_one_word(device_name):
     code, report = report_of("memtest", "--device", device_name, "--size", "16")
     tests = report["results"][0]["evidence"]["tests"]
     assert code == 0 and len(tests) == 11 and all(test["words_verified"] for test in tests)
 
 
+@pytest.mark.slow
 def test_a_level_short_of_time_drops_tests_and_never_cover(plant):
     code, report = report_of(
         "check", "--only", "memtest", "--device", "host", env=plant(short_level(0.01))
@@ -48,6 +51,7 @@ def test_a_level_short_of_time_drops_tests_and_never_cover(plant):
     assert result["evidence"]["tests"][1]["words_verified"] >= GIB // 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seconds", "finished"),
     [(215, [0, 1, 2, 3, 4, 7, 11]), (180, [0, 1, 2, 3, 4, 5, 7, 8]), (900, [*range(9), 10, 11])],
@@ -62,6 +66,7 @@ def test_a_level_runs_first_what_finds_most(plant, machine, seconds, finished):
     assert sorted(test["test"] for test in tests if test["passes"]) == finished
 
 
+@pytest.mark.slow
 def test_burn_in_takes_all_that_is_free_to_us_and_repeats(plant, machine):
     machine.cgroup_v2("/job", {"/job": {"memory.max": 258 * MIB, "memory.current": 0}})
     arguments = ("check", "--level", "burn-in", "--duration", "4s", "--only", "memtest")
@@ -71,6 +76,7 @@ def test_burn_in_takes_all_that_is_free_to_us_and_repeats(plant, machine):
     assert evidence["passes"] > 1 and report["duration_s"] >= 4
 
 
+@pytest.mark.slow
 def test_less_than_an_explicit_size_is_incomplete(plant, machine):
     machine.memory(total=GIB, available=260 * MIB)
     code, report = report_of(*SMALL_MEMTEST, "--size", "8M", env=plant(on_machine(machine)))

@@ -14,6 +14,7 @@ from support.faults.memtest import (
 SMALL = ("memtest", "--size", "2MiB", "--iterations", 2)
 
 
+@pytest.mark.slow
 def test_selftest_catches_every_planted_fault_and_is_silent_without(device_name):
     report = nodeproof.selftest(device=device_name, seed=1)
     trials = report.results[0].evidence.trials
@@ -27,6 +28,7 @@ def test_selftest_catches_every_planted_fault_and_is_silent_without(device_name)
     assert {0, report.results[0].evidence.region_bytes - 8} < set(dense.caught_offsets)
 
 
+@pytest.mark.slow
 def test_the_alias_is_planted_under_a_python_built_for_an_old_glibc(tmp_path):
     environment = patched(tmp_path, "import os; vars(os).pop('memfd_create', None)")
     _, report = report_of("selftest", "--device", "host", env=environment)
@@ -34,6 +36,7 @@ def test_the_alias_is_planted_under_a_python_built_for_an_old_glibc(tmp_path):
     assert any(trial["fault"] == "alias" and trial["mismatches"] for trial in trials)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("breakage", "code", "words"),
     [
@@ -48,6 +51,7 @@ def test_selftest_can_fail(plant, breakage, code, words):
     assert done.returncode == 1 and code in done.stdout and words in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tests", ["0", "5", "0-2,10"])
 def test_injected_flips_fail_like_real_ones_and_are_marked(device_name, tests):
     flags = ("--device", device_name, "--tests", tests, "--inject", 70, "--passes", 2)
@@ -60,6 +64,7 @@ def test_injected_flips_fail_like_real_ones_and_are_marked(device_name, tests):
     assert "rehearsal" in result["findings"][0]["action"]
 
 
+@pytest.mark.slow
 def test_a_real_fault_is_not_taken_for_a_rehearsal(plant):
     faulty = plant(flip_bit_before_verify("host"))
     done = run(*SMALL, "--device", "host", "--tests", 2, "--inject", 2, env=faulty)
@@ -67,6 +72,7 @@ def test_a_real_fault_is_not_taken_for_a_rehearsal(plant):
     assert "Drain the node" in done.stdout and "rehearsal" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_planted_flip_that_goes_unnoticed_never_passes(plant):
     flags = ("--device", "host", "--tests", 2, "--inject", 1)
     code, report = report_of(*SMALL, *flags, env=plant(inject_nothing()))

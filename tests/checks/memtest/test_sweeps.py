@@ -46,6 +46,7 @@ def plan(test, sizes):
     return TESTS[test].sweeps(Setup(KEY, sum(sizes) // 16, iterations=3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", range(12))
 def test_each_sweep_leaves_what_the_reference_does_and_stays_silent(sweeper, test):
     with region(sweeper, RAGGED) as chunks:
@@ -61,6 +62,7 @@ def test_each_sweep_leaves_what_the_reference_does_and_stays_silent(sweeper, tes
                 assert outcome.words_verified == len(memory)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", range(12))
 @pytest.mark.parametrize("when", ["early", "last"])
 def test_flipped_bits_are_each_reported_once(sweeper, test, when):
@@ -100,6 +102,7 @@ def test_a_bit_damaged_between_moves_is_carried_to_the_end(sweeper):
     assert wrong == 2
 
 
+@pytest.mark.slow
 def test_a_wholly_wrong_region_has_an_exact_count_and_a_bounded_log(sweeper):
     sizes = [65536 + 16] * 40 + [4 << 20]  # More chunks than one batch.
     fill, _ = chain(patterns.scrambled, [0], KEY)

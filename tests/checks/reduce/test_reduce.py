@@ -137,6 +137,7 @@ def test_the_golden_sum_is_exact_and_the_data_have_both_signs(dtype):
         assert min(map(abs, values)) >= 1 > programs.bound(replace(plan, elements=2**36))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_sums_are_right_and_repeatable_at_every_edge(device, dtype):
     adder = Adder(device, dtype, "tuned", 1)
@@ -231,6 +232,7 @@ def test_floats_are_skipped_without_double_precision():
     assert "skipped" in text_of(result)
 
 
+@pytest.mark.slow
 def test_opencl_carries_by_hand_without_64_bit_atomics(monkeypatch, pocl_pair):
     prelude = dialects._PRELUDES["opencl"].replace("ifdef cl_khr_int64_base_atomics", "if 0")
     monkeypatch.setitem(dialects._PRELUDES, "opencl", prelude)
@@ -263,6 +265,7 @@ def test_the_tuned_kernel_loads_16_bytes_at_a_time_and_builds_for_arm(dtype):
     assert len(loads) == program.items_per_thread + 1
 
 
+@pytest.mark.slow
 def test_the_command_reports_the_sum_and_refuses_bad_input():
     code, report = report_of("reduce", "--device", "host", "--elements", "257", "--fill", "ones")
     assert (code, [entry["value"] for entry in measured(report["results"][0], "sum")]) == (
