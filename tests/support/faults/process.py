@@ -1,6 +1,7 @@
 """Processes that hang, crash, are refused or cannot start, whichever check they run."""
 
 import os
+import signal
 import sys
 import time
 from operator import attrgetter
@@ -13,6 +14,10 @@ from support.planting import assign, fault, wrap
 PLACES = {
     "session": ("nodeproof.runner.session.Session.run", None),
     "host state": ("nodeproof.checks.health.sources.host_state.read", None),
+    "GPU state": ("nodeproof.checks.health.sources.nvml_state.snapshot", None),
+    "sensors": ("nodeproof.checks.health.sources.sensors.sample", None),
+    "OpenCL survey": ("nodeproof.devices.opencl.survey", None),
+    "MPI start": ("nodeproof.checks.comm.job._join_mpi", None),
     "host launch": ("nodeproof.devices.host.HostQueue.launch", None),
     "memory test": (
         "nodeproof.checks.memtest.job.MemoryRun.run",
@@ -52,6 +57,11 @@ def hang_in(place, device=None, rank=None):
 def crash_in(place, device=None, rank=None):
     """The process exits with status 9."""
     _instead(lambda: os._exit(9), place, device, rank)
+
+
+@fault
+def sigterm_to_parent_in(place):
+    _instead(lambda: os.kill(os.getppid(), signal.SIGTERM) or hang(), place)
 
 
 @fault
