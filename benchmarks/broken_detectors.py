@@ -32,14 +32,14 @@ class Break(NamedTuple):
 BREAKS = [
     Break(
         "memtest: the LLVM compare is blind to bit 63",
-        "checks/memtest/loop.ll",
+        "checks/memtest/kernels/loop.ll",
         "icmp ne i64 %$loop.any",
         "icmp sgt i64 %$loop.any",
         "checks/memtest/test_sweeps.py::test_flipped_bits_are_each_reported_once[host-last-2]",
     ),
     Break(
         "memtest: the C compare skips a word's high half",
-        "checks/memtest/sweep.c",
+        "checks/memtest/kernels/sweep.c",
         "seen[k].y != high",
         "seen[k].x != low",
         "checks/memtest/test_sweeps.py::test_flipped_bits_are_each_reported_once[opencl:0-last-2]",
@@ -61,7 +61,7 @@ BREAKS = [
     ),
     Break(
         "memtest: words that were due count as verified",
-        "checks/memtest/ledger.py",
+        "checks/memtest/accumulator.py",
         "+= outcome.words_verified",
         "+= outcome.words_due",
         "checks/memtest/test_memtest.py::test_a_memory_test_whose_kernels_never_ran_is_incomplete",
@@ -118,7 +118,7 @@ BREAKS = [
     ),
     Break(
         "comm: only what rank 0 received counts",
-        "checks/comm/steps.py",
+        "checks/comm/size_sweep.py",
         "for _, found in reports for",
         "for _, found in reports[:1] for",
         "checks/comm/test_comm.py::test_under_a_launcher_rank_0_alone_reports_and_all_exit_alike"
@@ -126,7 +126,7 @@ BREAKS = [
     ),
     Break(
         "compute: results that are NaN pass",
-        "model/compute.py",
+        "checks/compute/model.py",
         "if self.not_finite:",
         "if False:",
         "checks/compute/test_agreement.py::test_one_event_that_is_steadily_not_finite_is_wrong",
@@ -147,7 +147,7 @@ BREAKS = [
     ),
     Break(
         "reduce: a sum that is too small passes",
-        "model/reduce.py",
+        "checks/reduce/model.py",
         "abs(answer.value - golden)",
         "answer.value - golden",
         "checks/reduce/test_reduce.py::test_one_wrong_element_fails_and_is_located[host-float64-0]",
@@ -155,21 +155,21 @@ BREAKS = [
     Break(
         "reduce: only the first sum of a sample is compared",
         "checks/reduce/job.py",
-        "update(latest.sums)",
-        "update(latest.sums[:1])",
+        "in batch.sums)",
+        "in batch.sums[:1])",
         "checks/reduce/test_reduce.py"
         "::test_a_sum_that_is_one_short_in_the_last_run_of_a_sample_fails",
     ),
     Break(
         "burn: only the first batch is compared",
         "checks/burn/job.py",
-        "mishaps = furnace.run(groups)",
-        "mishaps = furnace.run(groups) * (not now_s)",
+        "mismatches = load.run(groups)",
+        "mismatches = load.run(groups) * (not now_s)",
         "checks/burn/test_burn.py::test_the_last_element_of_a_burns_last_batch_is_compared",
     ),
     Break(
         "burn: the C compare skips a word's last elements",
-        "checks/burn/guard.c",
+        "checks/burn/kernels/verifier.c",
         "seen[copy].y, due.y",
         "due.y, due.y",
         "checks/burn/test_burn.py"
@@ -177,37 +177,37 @@ BREAKS = [
     ),
     Break(
         "burn: the LLVM compare misses a word's last element",
-        "checks/burn/guard.ll",
+        "checks/burn/kernels/verifier.ll",
         "icmp eq i4 %halves, 0",
         "icmp sle i4 %halves, 0",
         "checks/burn/test_burn.py::test_a_product_that_was_never_made_is_all_wrong",
     ),
     Break(
         "burn: a first product that fails its proof passes",
-        "judge/burn.py",
-        "heat.proved is False",
+        "checks/burn/rules.py",
+        "phase.proved is False",
         "False",
         "checks/burn/test_burn.py::test_a_fault_that_is_always_there_fails_the_proof",
     ),
     Break(
         "health: a new uncorrected ECC error is ignored",
-        "judge/gpu_memory.py",
-        'rise(before, after, "ecc_uncorrected")',
-        'rise(after, before, "ecc_uncorrected")',
+        "judge/ecc.py",
+        'rise(series, "ecc_uncorrected")',
+        'rise(series[::-1], "ecc_uncorrected")',
         "checks/health/test_gpu_state.py::test_an_ecc_error_during_the_run_is_told_from_older_ones",
     ),
     Break(
         "health: an Xid during the run is taken for an old one",
-        "judge/kernel_log.py",
+        "checks/health/rules/kernel_log.py",
         'if event.age == "during":',
         'if event.age == "during" and kind is DIMM:',
         "checks/health/test_kernel_log.py::test_age",
     ),
     Break(
         "health: a reader that hangs is ignored",
-        "runner/survey.py",
-        "isinstance(task, Inspect) and trouble",
-        "False",
+        "runner/telemetry.py",
+        "self.trouble = unread(read, trouble)",
+        "pass",
         "checks/health/test_health.py::test_a_reader_that_hangs_is_incomplete",
     ),
     Break(
@@ -229,13 +229,13 @@ BREAKS = [
     Break(
         "runner: an unusable GPU is left out of the report",
         "runner/session.py",
-        "results + unusable",
-        "results or unusable",
+        "results + untested",
+        "results or untested",
         "cli/test_commands.py::test_a_gpu_without_its_extra_is_incomplete_and_gives_the_command",
     ),
     Break(
         "runner: a faster second run hides a fault",
-        "runner/second_opinion.py",
+        "runner/remeasure.py",
         "(_other_trouble(one), _slowness(one))",
         "_slowness(one)",
         "runner/test_second_measurement.py::test_measuring_again_never_hides_a_fault",
@@ -249,7 +249,7 @@ BREAKS = [
     ),
     Break(
         "fleet: a file that cannot be opened is dropped",
-        "runner/fleet.py",
+        "fleets/reading.py",
         'fleet.add_unreadable(name, f"It cannot be read: {error.strerror}.")',
         "continue",
         "fleet/test_fleet.py::test_a_report_that_cannot_be_read_leaves_the_fleet_incomplete",

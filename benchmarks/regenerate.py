@@ -35,6 +35,7 @@ BENCHMARKS = {
     "host-log": ("big_log.py", ""),
     "host-fleet": ("big_fleet.py", "chromium playwright"),
     "host-slurm": ("one_node_slurm.py", "root ip slurmd munged"),
+    "host-bad-day": ("bad_day.py", "psutil pyopencl mpi4py"),
     "host-detectors": ("broken_detectors.py", "pytest pyopencl mpi4py"),
 }
 
