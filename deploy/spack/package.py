@@ -29,6 +29,8 @@ class PyNodeproof(PythonPackage):
     depends_on("py-numpy@2.0:", type=("build", "run"))
     depends_on("py-platformdirs@4.0:", type=("build", "run"))
     depends_on("py-plotly@6.0:", type=("build", "run"))
+    depends_on("py-prometheus-client@0.17:", type=("build", "run"))
+    depends_on("py-tomli-w@1.0:", type=("build", "run"))
     depends_on("py-rich@13.0:", type=("build", "run"))
     depends_on("py-typer@0.16:", type=("build", "run"))
     depends_on("py-mpi4py@4.1:", type=("build", "run"), when="+mpi")
