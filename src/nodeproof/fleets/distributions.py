@@ -16,6 +16,7 @@ _MOST_BINS = 60
 _MOST_MARKS = 200
 _MOST_NAMED = 3
 _MOST_ROWS = 1000
+_DIAMOND = {"color": RED, "size": 12, "symbol": "diamond", "line": {"color": "white", "width": 1}}
 
 
 def _span(group: Distribution) -> tuple[float, float]:
@@ -43,24 +44,18 @@ def _chart(group: Distribution, fleet: FleetReport) -> Chart:
     marked = [
         (fleet.nodes[group.nodes[at]].name, group.values[at]) for at in furthest[:_MOST_MARKS]
     ]
+    hover = [label(f"{name}: {figure_text(value)} {group.unit}") for name, value in marked]
     low, high = _span(group)
     bars = _histogram(group.values, low, high)
     # Beside thousands of sound nodes, an outlier's own bar is too low to see.
     marks = {
         "x": [value for _, value in marked],
         "y": [max(bars["y"]) / 10] * len(marked),
-        "hovertext": [
-            label(f"{name}: {figure_text(value)} {group.unit}") for name, value in marked
-        ],
+        "hovertext": hover,
         "hoverinfo": "text",
         "mode": "markers",
         "cliponaxis": False,
-        "marker": {
-            "color": RED,
-            "size": 12,
-            "symbol": "diamond",
-            "line": {"color": "white", "width": 1},
-        },
+        "marker": _DIAMOND,
     }
     median = {"type": "line", "x0": group.median, "x1": group.median, "y0": 0, "y1": 1}
     median |= {"yref": "paper", "line": {"color": GREY, "dash": "dash", "width": 1}}
@@ -68,19 +63,13 @@ def _chart(group: Distribution, fleet: FleetReport) -> Chart:
     note += f"Median {figure_text(group.median)} {group.unit}."
     if furthest:
         names = ", ".join(name for name, _ in marked[:_MOST_NAMED])
-        note += f" {plural(len(furthest), 'outlier')}: {names}" + (
-            "…" if marked[_MOST_NAMED:] else ""
-        )
+        more = "…" if marked[_MOST_NAMED:] else ""
+        note += f" {plural(len(furthest), 'outlier')}: {names}{more}"
     margin = (high - low) / 30
-    axes = (
-        axis(group.unit, range=[low - margin, high + margin]),
-        count_axis("nodes", max(bars["y"])),
-    )
-    return Chart(
-        f"{group.check} {group.measurement}: {format_params(group.params)}".removesuffix(": "),
-        figure([bars, marks], *axes, 200, shapes=[median]),
-        note,
-    )
+    x = axis(group.unit, range=[low - margin, high + margin])
+    y = count_axis("nodes", max(bars["y"]))
+    title = f"{group.check} {group.measurement}: {format_params(group.params)}".removesuffix(": ")
+    return Chart(title, figure([bars, marks], x, y, 200, shapes=[median]), note)
 
 
 def _in_turn(groups: Sequence[Distribution]) -> list[Distribution]:

@@ -54,7 +54,7 @@ def _evidence(bad: Sequence[FleetNode]) -> Iterator[Block]:
     yield Table("", ("Node", "Status", "Code", "Evidence"), rows)
 
 
-def _census(fleet: FleetReport) -> Iterator[Block]:
+def _overview(fleet: FleetReport) -> Iterator[Block]:
     hosts = [node for node in fleet.nodes if node.is_host]
     counts = Counter[tuple[str, str]]((node.hardware, node.verdict) for node in hosts)
     verdicts = [one for one in STATUSES if any(one == verdict for _, verdict in counts)]
@@ -77,7 +77,7 @@ def fleet_page(fleet: FleetReport) -> str:
     sections = (
         Section("What to do", _actions(fleet, bad)),
         Section("Nodes that did not pass", _evidence(bad)),
-        Section("The fleet", _census(fleet)),
+        Section("The fleet", _overview(fleet)),
         Section("Distributions", distributions.blocks(fleet)),
     )
     facts = (" ".join(command), plural(fleet.reports, "report"))

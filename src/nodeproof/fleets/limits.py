@@ -40,11 +40,9 @@ def derive(healthy: Sequence[Node], groups: Sequence[Group]) -> tuple[Limits, li
     kind = max(kinds, key=kinds.__getitem__, default=None)
     chosen = [n for n in healthy if n.parts and (n.parts.cpu, n.parts.hardware) == kind]
     names = {node.name for node in chosen}
-    ran = Counter(
-        c
-        for node in chosen
-        for c in {one.check for one in node.outcomes if one.figures and not one.contended}
-    )
+    ran = Counter[str]()
+    for node in chosen:
+        ran.update({one.check for one in node.outcomes if one.figures and not one.contended})
     # A limit cannot tell power limits or core counts apart, so those are pooled.
     pooled: dict[Figure, list[float]] = defaultdict(list)
     examples: dict[Figure, Figure] = {}

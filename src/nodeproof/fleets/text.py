@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nodeproof.fleets.hosts import compress, in_brief
-from nodeproof.fleets.model import FleetNode, FleetReport
+from nodeproof.fleets.model import FleetReport
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import STATUSES, Finding
 from nodeproof.render.text import STATUS_STYLES, Line
@@ -29,10 +29,9 @@ def tally(report: FleetReport) -> tuple[str, str]:
 def _headline(report: FleetReport) -> Iterator[Line]:
     text = ": ".join(filter(None, (report.verdict.upper(), *tally(report))))
     yield Line(text, f"bold {STATUS_STYLES[report.verdict]}")
-    work = (
-        f"{plural(report.reports, 'report')}, {plural(report.figures_compared, 'figure')} compared"
-    )
-    yield Line(f"nodeproof fleet{', strict' if report.strict else ''}, {work}", "dim")
+    reports, figures = plural(report.reports, "report"), plural(report.figures_compared, "figure")
+    command = "nodeproof fleet, strict" if report.strict else "nodeproof fleet"
+    yield Line(f"{command}, {reports}, {figures} compared", "dim")
     kinds = Counter(node.hardware for node in report.nodes if node.hardware)
     for hardware, count in kinds.most_common(_KINDS_SHOWN):
         yield Line(f"{plural(count, 'node')} with {hardware}", "dim")
@@ -46,13 +45,9 @@ def _entry(verdict: str, name: str, findings: Sequence[Finding]) -> Iterator[Lin
     yield from _more(len(findings) - _LINES_SHOWN, "finding")
 
 
-def _is_absent(node: FleetNode) -> bool:
-    return not node.files
-
-
 def _bad_nodes(report: FleetReport) -> Iterator[Line]:
     bad = [node for node in report.nodes if node.verdict != "pass"]
-    present = [node for node in bad if not _is_absent(node)]
+    present = [node for node in bad if node.files]
     # A file that could not be read is in no host list, so it is named however many nodes are bad.
     shown = present[:_NODES_SHOWN]
     shown += [node for node in present[_NODES_SHOWN:] if not node.is_host][:_NODES_SHOWN]
@@ -62,7 +57,7 @@ def _bad_nodes(report: FleetReport) -> Iterator[Line]:
     for node in shown:
         yield from _entry(node.verdict, node.name, node.findings)
     yield from _more(len(present) - len(shown), "node", "")
-    if absent := list(filter(_is_absent, bad)):
+    if absent := [node for node in bad if not node.files]:
         yield from _entry(absent[0].verdict, compress(n.name for n in absent), absent[0].findings)
     if whole:
         yield from _entry(whole[0].severity, "across hosts", whole)

@@ -15,12 +15,8 @@ from nodeproof.model.telemetry import Sample
 
 def _in_words(sample: Sample) -> str:
     values = {"C": sample.temperature_c, "W": sample.power_w, "MHz": sample.clock_mhz}
-    return ", ".join(
-        [
-            *(f"{value:.0f} {unit}" for unit, value in values.items() if value),
-            *sample.throttles[-1:],
-        ]
-    )
+    readings = [f"{value:.0f} {unit}" for unit, value in values.items() if value]
+    return ", ".join([*readings, *sample.throttles[-1:]])
 
 
 class LiveProgress:

@@ -33,15 +33,8 @@ def _slowdowns(sensors: dict[str, Telemetry]) -> Iterator[Trace]:
     ]
     if points:
         x, y, text = zip(*points, strict=True)
-        marker = {"color": RED, "symbol": "x", "size": 8}
-        yield {
-            "name": "throttled",
-            "x": x,
-            "y": y,
-            "text": text,
-            "mode": "markers",
-            "marker": marker,
-        }
+        style = {"mode": "markers", "marker": {"color": RED, "symbol": "x", "size": 8}}
+        yield {"name": "throttled", "x": x, "y": y, "text": text, **style}
 
 
 def _limits(sensors: dict[str, Telemetry]) -> Iterator[Trace]:

@@ -22,29 +22,18 @@ def _sensors(telemetry: Telemetry | None) -> tuple[str, str, str]:
 
     hottest = telemetry.hottest_c
     limit = f"/{telemetry.power_limit_w:.0f}" if telemetry.power_limit_w else ""
-    return (
-        f"{hottest:.0f}" if hottest else "-",
-        usual(telemetry.power_w) + limit,
-        usual(telemetry.clock_mhz),
-    )
+    power = usual(telemetry.power_w) + limit
+    return f"{hottest:.0f}" if hottest else "-", power, usual(telemetry.clock_mhz)
 
 
 def _row(result: BurnResult, phase: Phase) -> tuple[str, ...]:
-    rates = {
-        m.name: m.value for m in result.measurements if m.params.get("precision") == phase.precision
-    }
-    shown = (
-        format_rate(rates[name]) if name in rates else "-" for name in ("flops", "first_flops")
-    )
-    kernel = f"{phase.engine} {phase.precision}"
-    return (
-        result.device,
-        result.status,
-        kernel,
-        *shown,
-        *_sensors(result.telemetry),
-        f"{phase.mismatches:,}",
-    )
+    def rate(name: str) -> str:
+        values = values_of([result], name, precision=phase.precision)
+        return format_rate(values[-1]) if values else "-"
+
+    kernel, wrong = f"{phase.engine} {phase.precision}", f"{phase.mismatches:,}"
+    figures = (rate("flops"), rate("first_flops"), *_sensors(result.telemetry), wrong)
+    return (result.device, result.status, kernel, *figures)
 
 
 def coverage(results: Sequence[BurnResult], report: Report) -> Iterator[Line]:
@@ -58,9 +47,8 @@ def digest(results: Sequence[BurnResult], report: Report) -> Iterator[str]:
     )
     yield " ".join([*precisions, format_range(values_of(results, "flops"), "TFLOP/s")]).strip()
     sensors = [result.telemetry for result in results if result.telemetry]
-    for unit, columns in (
-        ("C", [t.temperature_c for t in sensors]),
-        ("W", [t.power_w for t in sensors]),
-    ):
-        if highest := max((value for column in columns for value in column if value), default=0):
+    temperatures = [value for one in sensors for value in one.temperature_c]
+    powers = [value for one in sensors for value in one.power_w]
+    for unit, values in (("C", temperatures), ("W", powers)):
+        if highest := max(filter(None, values), default=0):
             yield f"up to {highest:.0f} {unit}"

@@ -86,9 +86,8 @@ def _wrong_data(evidence: CommEvidence, hosts: Sequence[str], in_pairs: bool) ->
     bad = {(min(a or 0, b), max(a or 0, b)): one for (a, b), one in firsts.items()}
     good = {(match.rank, match.peer) for match in evidence.matches} - set(bad)
     for culprit in list(culprits(bad, good, hosts))[:_MOST_FINDINGS]:
-        message = (
-            f"{_named(culprit, hosts)}, corrupts data: {_corruption(bad[culprit.pairs[0]], hosts)}"
-        )
+        example = _corruption(bad[culprit.pairs[0]], hosts)
+        message = f"{_named(culprit, hosts)}, corrupts data: {example}"
         yield MISMATCH(message, hosts=(hosts[rank] for rank in culprit.ranks))
 
 
@@ -118,17 +117,14 @@ def _slowness(
 
 def _losses(evidence: CommEvidence) -> Iterator[Finding]:
     """Ranks that only waited for a dead or stopped one are not to blame."""
-    causes = [
-        loss for loss in evidence.losses if loss.trouble.kind != "stalled" or loss.trouble.stopped
-    ]
+    losses = evidence.losses
+    causes = [loss for loss in losses if loss.trouble.kind != "stalled" or loss.trouble.stopped]
     groups = defaultdict(list)
-    for loss in causes or evidence.losses:
+    for loss in causes or losses:
         groups[loss.host, loss.trouble].append(loss.rank)
     for (host, trouble), ranks in groups.items():
-        message = (
-            f"Rank {format_numbers(ranks)} on {host} ended at '{trouble.stage}': {trouble.detail}."
-        )
-        yield LOST(message, trouble.cure)
+        who = f"Rank {format_numbers(ranks)} on {host}"
+        yield LOST(f"{who} ended at '{trouble.stage}': {trouble.detail}.", trouble.cure)
         yield from stuck(trouble, [host])
 
 

@@ -39,12 +39,10 @@ def _latency(by_size: dict[int, Figures]) -> Iterator[Line]:
 def _each_rank(evidence: CommEvidence, buffer: str) -> Iterator[Line]:
     direct = [one for one in evidence.series if (one.api, one.buffer) == ("direct", buffer)]
     size = min((one.size_bytes for one in direct), key=lambda size: abs(size - 8))
-    slowest = sorted(
-        (one for one in direct if one.size_bytes == size), key=lambda one: -one.median_us
-    )
-    rows: Rows = [
-        (f"{format_size(size)}, direct us", "samples", "min", "median", "mean", "p99", "stddev")
-    ]
+    slowest = [one for one in direct if one.size_bytes == size]
+    slowest.sort(key=lambda one: -one.median_us)
+    title = f"{format_size(size)}, direct us"
+    rows: Rows = [(title, "samples", "min", "median", "mean", "p99", "stddev")]
     for one in sorted(slowest[:_RANKS_SHOWN], key=lambda one: one.rank):
         times = (one.min_us, one.median_us, one.mean_us, one.p99_us, one.stddev_us)
         rows.append((f"rank {one.rank}", str(len(one.samples_us)), *map(_time, times)))
@@ -85,19 +83,12 @@ def _pairs(evidence: CommEvidence, buffer: str) -> Iterator[Line]:
     matches = [match for match in evidence.matches if match.buffer == buffer]
     rates = sorted((rate for match in matches for rate in match.rates_gb_s), reverse=True)
     figures = {"8 B, us": sorted(match.latency_us for match in matches), "large, GB/s": rates}
-    rows: Rows = [
-        (
-            f"{len(matches):,} of {plural(evidence.possible_pairs, 'pair')}",
-            "best",
-            "median",
-            "worst",
-        )
-    ]
-    rows += [
+    title = f"{len(matches):,} of {plural(evidence.possible_pairs, 'pair')}"
+    rows = [
         (label, *map(format_rate, (values[0], statistics.median(values), values[-1])))
         for label, values in figures.items()
     ]
-    return _titled(rows)
+    return _titled([(title, "best", "median", "worst"), *rows])
 
 
 def coverage(results: Sequence[CommResult], report: Report) -> Iterator[Line]:
@@ -106,17 +97,15 @@ def coverage(results: Sequence[CommResult], report: Report) -> Iterator[Line]:
     by_buffer: dict[str, dict[int, Figures]] = {}
     for entry in sorted(result.measurements, key=lambda entry: int(entry.params["bytes"])):
         params = entry.params
-        figures = by_buffer.setdefault(str(params["buffer"]), {}).setdefault(
-            int(params["bytes"]), {}
-        )
+        by_size = by_buffer.setdefault(str(params["buffer"]), {})
+        figures = by_size.setdefault(int(params["bytes"]), {})
         figures[entry.name, str(params["operation"]), str(params["api"])] = entry.value
     hosts = plural(len({rank.host for rank in evidence.ranks}), "host")
+    title = f"{evidence.library}, {len(evidence.ranks)} ranks on {hosts}"
     for number, (buffer, by_size) in enumerate(by_buffer.items()):
         if number:
             yield Line()
-        yield Line(
-            f"{evidence.library}, {len(evidence.ranks)} ranks on {hosts}, {buffer} buffers", "bold"
-        )
+        yield Line(f"{title}, {buffer} buffers", "bold")
         if plan.test == "latency":
             yield from (*_latency(by_size), *_each_rank(evidence, buffer))
         elif plan.test == "pairs":

@@ -60,9 +60,8 @@ class _Replica(NamedTuple):
 
 
 def _replicas(result: ComputeResult) -> list[_Replica]:
-    return [
-        _Replica(result.device, cell, run) for cell in result.evidence.cells for run in cell.runs
-    ]
+    cells = result.evidence.cells
+    return [_Replica(result.device, cell, run) for cell in cells for run in cell.runs]
 
 
 def _names(replicas: Sequence[_Replica]) -> str:
@@ -136,10 +135,10 @@ def siblings(result: ComputeResult, report: Report) -> Iterator[Finding]:
             f"their digest is {outvoted[0].run.digest} and not {majorities[0][0].run.digest}."
         )
     if ties:
-        camps = defaultdict(list)
+        by_digest = defaultdict(list)
         for each in ties[0]:
-            camps[each.run.digest].append(each)
-        sides = " against ".join(map(_names, camps.values()))
+            by_digest[each.run.digest].append(each)
+        sides = " against ".join(map(_names, by_digest.values()))
         yield UNDECIDED(
             f"Results differ for {ties[0][0].cell.case}: {sides}. All are steady and close to "
             "the reference, so we cannot tell which is wrong."

@@ -110,22 +110,16 @@ def _agreement_row(result: ComputeResult) -> tuple[str, ...]:
     cells = result.evidence.cells
     runs = [run for cell in cells for run in cell.runs]
     cores = {run.core for run in runs} - {None}
-    return (
-        result.device,
-        result.status,
-        f"{len(cores):,}" if cores else "-",
-        str(len(cells)),
-        f"{sum(run.compared for run in runs):,}",
-        f"{sum(run.slips for run in runs):,}",
-    )
+    counts = (len(cells), sum(run.compared for run in runs), sum(run.slips for run in runs))
+    shown = (f"{count:,}" for count in counts)
+    return (result.device, result.status, f"{len(cores):,}" if cores else "-", *shown)
 
 
 def coverage(results: Sequence[ComputeResult], report: Report) -> Iterator[Line]:
     match results[0].plan:
         case TablePlan() as plan:
-            return _table(
-                sorted(results, key=lambda result: not is_host(result.device)), plan, report
-            )
+            hosts_first = sorted(results, key=lambda result: not is_host(result.device))
+            return _table(hosts_first, plan, report)
     headings = ("Compute", "status", "cores", "kernels", "results compared", "unsteady")
     return status_table(headings, [_agreement_row(result) for result in results], range(2, 6))
 

@@ -36,12 +36,8 @@ def _row(result: HealthResult, health: Health) -> tuple[str, ...]:
     if not (address and state):
         return (result.device, result.status, "", "", "", "")
     figures = (state.temperature_c, state.ecc_corrected, state.ecc_uncorrected)
-    return (
-        result.device,
-        result.status,
-        state.model or "",
-        *("-" if n is None else f"{n:,.0f}" for n in figures),
-    )
+    shown = ("-" if figure is None else f"{figure:,.0f}" for figure in figures)
+    return (result.device, result.status, state.model or "", *shown)
 
 
 def coverage(results: Sequence[HealthResult], report: Report) -> Iterator[Line]:

@@ -50,7 +50,7 @@ def _timeline(transfer: Transfer) -> Chart:
     )
 
 
-def _telling(transfers: Sequence[Transfer]) -> list[Transfer]:
+def _slowest_by_pattern(transfers: Sequence[Transfer]) -> list[Transfer]:
     """The slowest of each pattern with several queues, or else the slowest of all."""
     slowest_last = sorted((one for one in transfers if one.flows), key=lambda one: -one.rate_gb_s)
     by_pattern = {one.pattern: one for one in slowest_last if len(one.flows) > 1}
@@ -71,7 +71,7 @@ def blocks(results: Sequence[LinksResult], report: Report) -> Iterator[Block]:
     transfers = [one for part in parts for one in part.transfers]
     best = best_rates(parts)
     yield from _matrix(parts, best)
-    yield from map(_timeline, _telling(transfers))
+    yield from map(_timeline, _slowest_by_pattern(transfers))
     sweeps: dict[str, list[Measurement]] = defaultdict(list)
     for one in (m for result in results for m in result.measurements if "bytes" in m.params):
         sweeps[" → ".join(way_of(one))].append(one)

@@ -53,14 +53,9 @@ _PEER_CURE = (
 
 def _mismatch(damage: Sequence[Damage]) -> Finding:
     first = damage[0]
-    ways = ", ".join(
-        dict.fromkeys(
-            f"{one.mode} {one.engine}" for one in damage if one.pattern in ("one-way", "local")
-        )
-    )
-    ways = ways or ", ".join(
-        dict.fromkeys(f"{one.pattern} {one.mode} {one.engine}" for one in damage)
-    )
+    single = [f"{one.mode} {one.engine}" for one in damage if one.pattern in ("one-way", "local")]
+    every = [f"{one.pattern} {one.mode} {one.engine}" for one in damage]
+    ways = ", ".join(dict.fromkeys(single or every))
     message = f"{first.source} -> {first.target} ({ways}): {what_arrived(first.found)}."
     if first.iommu:
         message += f" IOMMU: {', '.join(f'{end} {kind}' for end, kind in first.iommu.items())}."

@@ -81,9 +81,8 @@ def _matrix(facts: _Facts) -> Iterator[Line]:
     for source in ends:
         rates, *notes = zip(*(_cell(facts, (source, target)) for target in ends), strict=True)
         rows += [(source, *rates), *(("", *note) for note in notes if any(note))]
-    yield Line(
-        "Links: the best one-way GB/s, the kind, and the share of its peak; - is no path", "bold"
-    )
+    title = "Links: the best one-way GB/s, the kind, and the share of its peak; - is no path"
+    yield Line(title, "bold")
     lines = table(rows, right=range(1, len(ends) + 1), gap=1 if len(ends) > 7 else 2)
     yield from (Line(line, "" if row[0] else "dim") for row, line in zip(rows, lines, strict=True))
 
@@ -122,16 +121,14 @@ def _scenario_ranges(facts: _Facts) -> Iterator[Line]:
         params = entry.params
         host = "host" if "host" in (params["source"], params["target"]) else "GPUs"
         what = params["pattern"] if entry.name == "bandwidth" else entry.name
-        groups[host, str(what), str(params["mode"]), str(params["engine"]), entry.unit].append(
-            entry.value
-        )
+        key = (host, str(what), str(params["mode"]), str(params["engine"]), entry.unit)
+        groups[key].append(entry.value)
     rows = [
-        (*key, str(len(values)), _span(map(format_rate, sorted(values))), unit)
-        for (*key, unit), values in sorted(groups.items())
+        (*kind, str(len(values)), _span(map(format_rate, sorted(values))), unit)
+        for (*kind, unit), values in sorted(groups.items())
     ]
-    heading, *lines = table(
-        [("With", "pattern", "mode", "engine", "count", "range", ""), *rows], (4, 5)
-    )
+    headings = ("With", "pattern", "mode", "engine", "count", "range", "")
+    heading, *lines = table([headings, *rows], right=(4, 5))
     yield from (Line(heading, "bold"), *map(Line, lines))
 
 

@@ -13,9 +13,8 @@ def _row(flow: Flow, unit_us: float) -> str:
     # Rounding keeps a steady queue's jitter from opening gaps.
     start, *ends = (round(moment / unit_us) for moment in flow.times_us)
     ended = {max(end, start + 1) for end in ends}
-    return " " * start + "".join(
-        "#" if at in ended else "-" for at in range(start + 1, max(ended) + 1)
-    )
+    marks = ("#" if at in ended else "-" for at in range(start + 1, max(ended) + 1))
+    return " " * start + "".join(marks)
 
 
 def timeline(transfer: Transfer) -> Iterator[str]:

@@ -12,15 +12,14 @@ from nodeproof.render.html.plots import RED, axis, count_axis, figure
 
 def _map(where: str, evidence: MemtestEvidence) -> Chart:
     areas, size = evidence.areas, evidence.region_bytes
+    hover = [f"{a.first_offset:#x} to {a.last_offset:#x}: {a.mismatches:,}" for a in areas]
     trace = {
         "type": "bar",
         "x": [(area.first_offset + area.last_offset) / 2 for area in areas],
         "y": [area.mismatches for area in areas],
         # One value in 80 GiB must still show.
         "width": [max(area.last_offset - area.first_offset, size / 150) for area in areas],
-        "hovertext": [
-            f"{a.first_offset:#x} to {a.last_offset:#x}: {a.mismatches:,}" for a in areas
-        ],
+        "hovertext": hover,
         "hoverinfo": "text",
         "marker": {"color": RED},
     }
@@ -34,22 +33,17 @@ def _map(where: str, evidence: MemtestEvidence) -> Chart:
     )
     first, last = min(a.first_offset for a in areas), max(a.last_offset for a in areas)
     note = f"{plural(evidence.mismatches, 'mismatch', 'mismatches')}, {first:#x} to {last:#x}"
-    return Chart(
-        f"Where mismatches fell on {where}",
-        figure([trace], x, count_axis("count", max(area.mismatches for area in areas)), 190),
-        note,
-    )
+    y = count_axis("count", max(area.mismatches for area in areas))
+    return Chart(f"Where mismatches fell on {where}", figure([trace], x, y, 190), note)
 
 
 def _bits(where: str, evidence: MemtestEvidence) -> Chart:
     trace = {"type": "bar", "y": evidence.bit_flips, "marker": {"color": RED}}
     x = axis("bit of the 64-bit value", range=[-0.9, 63.9], dtick=8)
+    y = count_axis("flips", max(evidence.bit_flips))
     bits = format_numbers(bit for bit, count in enumerate(evidence.bit_flips) if count)
-    return Chart(
-        f"Flipped bits on {where}",
-        figure([trace], x, count_axis("flips", max(evidence.bit_flips)), 190),
-        f"Numbered from the lowest: {bits}",
-    )
+    note = f"Numbered from the lowest: {bits}"
+    return Chart(f"Flipped bits on {where}", figure([trace], x, y, 190), note)
 
 
 def _records(where: str, evidence: MemtestEvidence) -> Table:
@@ -67,11 +61,8 @@ def _records(where: str, evidence: MemtestEvidence) -> Table:
 
 def blocks(results: Sequence[MemtestResult], report: Report) -> Iterator[Block]:
     rows = [(place(result), *row_of(result, report)[1:]) for result in results]
-    yield Table(
-        "",
-        ("Device", "Status", "Tested", "Of total", "Tests", "Passes", "GB/s", "Mismatches"),
-        rows,
-    )
+    headings = ("Device", "Status", "Tested", "Of total", "Tests", "Passes", "GB/s", "Mismatches")
+    yield Table("", headings, rows)
     for result in results:
         if result.evidence.areas:
             yield from (show(place(result), result.evidence) for show in (_map, _bits))

@@ -93,9 +93,8 @@ def _coverage(
     tested, free = format_size(evidence.region_bytes), format_size(evidence.free_bytes)
     # A share is of a moving figure, so it need not be met to the byte.
     least_bytes = evidence.wanted_bytes * (1 if plan.size and plan.size.bytes else 0.95)
-    whole_card = device.is_gpu and not (
-        device.shares_host_memory or plan.mapped or plan.size or plan.max_bytes
-    )
+    is_limited = device.shares_host_memory or plan.mapped or plan.size or plan.max_bytes
+    whole_card = device.is_gpu and not is_limited
     if not evidence.region_bytes:
         yield UNTESTED(f"No memory could be claimed: {free} was free, and some must stay so.")
         return
@@ -126,9 +125,8 @@ def memory_test(result: MemtestResult, report: Report) -> Iterator[Finding]:
     if evidence.mismatches:
         yield _mismatch(plan, evidence, device)
     if evidence.mismatches < evidence.planted:
-        yield UNNOTICED(
-            f"Only {evidence.mismatches:,} of {evidence.planted:,} planted bits were found."
-        )
+        found = f"{evidence.mismatches:,} of {evidence.planted:,}"
+        yield UNNOTICED(f"Only {found} planted bits were found.")
     for test in evidence.tests:
         if test.words_verified != test.words_due:
             yield UNVERIFIED(

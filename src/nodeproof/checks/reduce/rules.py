@@ -28,9 +28,8 @@ UNSUPPORTED = note("reduce.skipped", "The device cannot add in double precision.
 def _state_of_array(evidence: ReduceEvidence) -> str:
     if evidence.damage:
         return f" The array is damaged: {what_arrived(evidence.damage)}."
-    return (
-        " The array is intact, so a read or an addition went wrong." if evidence.inspected else ""
-    )
+    intact = " The array is intact, so a read or an addition went wrong."
+    return intact if evidence.inspected else ""
 
 
 def sums(result: ReduceResult, report: Report) -> Iterator[Finding]:

@@ -11,9 +11,7 @@ _HEADINGS = ("Reduce", "status", "kernel", "sum", "time, us", "GB/s")
 
 
 def _rows(result: ReduceResult) -> Iterator[tuple[str, ...]]:
-    figures = {
-        (entry.params.get("kernel"), entry.name): entry.value for entry in result.measurements
-    }
+    figures = {(one.params.get("kernel"), one.name): one.value for one in result.measurements}
 
     def figure(kernel: str, name: str) -> str:
         return format_rate(figures[kernel, name]) if (kernel, name) in figures else "-"

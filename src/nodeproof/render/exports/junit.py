@@ -20,7 +20,7 @@ def _line(result: Result, text: str) -> str:
     return printable(f"cycle {result.cycle}: {text}" if result.cycle else text)
 
 
-def _told(finding: Finding) -> str:
+def _described(finding: Finding) -> str:
     action = f" To do: {finding.action}" if finding.action else ""
     return f"{finding.severity} {finding.code}: {finding.message}{action}"
 
@@ -34,7 +34,7 @@ def _figures(result: Result) -> Iterator[str]:
 def _fill(case: Element, results: list[Result]) -> None:
     pairs = [(result, finding) for result in results for finding in result.findings]
     pairs.sort(key=lambda pair: WORST_FIRST.index(pair[1].severity))
-    lines = [_line(result, _told(finding)) for result, finding in pairs]
+    lines = [_line(result, _described(finding)) for result, finding in pairs]
     if tag := _TAGS.get(worst_status(results)):
         outcome = _add(case, tag, message=pairs[0][1].message if pairs else "")
         if pairs and tag != "skipped":

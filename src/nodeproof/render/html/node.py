@@ -12,13 +12,8 @@ _MOST_FIGURES = 5000
 
 
 def _facts(report: Report) -> Iterator[str]:
-    words = (
-        "nodeproof",
-        report.version,
-        report.command,
-        report.level,
-        "strict" if report.strict else "",
-    )
+    strict = "strict" if report.strict else ""
+    words = ("nodeproof", report.version, report.command, report.level, strict)
     yield " ".join(filter(None, words))
     yield report.started
     yield format_duration(report.duration_s) if report.started else ""
@@ -66,6 +61,5 @@ def node_page(report: Report, checks: Viewed) -> str:
         if results := readable(check, shown(report)):
             sections.append(Section(check.views.title, check.views.blocks(results, report)))
     sections.append(Section("Coverage", (*_checks(report), *_figures(report))))
-    return render(
-        report.verdict, subject(report, checks), meaning(report), _facts(report), sections
-    )
+    name = subject(report, checks)
+    return render(report.verdict, name, meaning(report), _facts(report), sections)

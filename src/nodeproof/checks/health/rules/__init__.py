@@ -22,22 +22,20 @@ def findings_on(report: Report) -> Addressed:
         found += gpu_state.findings(health.gpus[0], health.gpus[-1] if health.gpus[1:] else None)
     if health.host:
         found += host_state.findings(health.host[0], health.host[-1])
-    answering = {state.address for snapshot in health.gpus[-1:] for state in snapshot.gpus}
+    latest = health.gpus[-1].gpus if health.gpus else []
+    answering = {gpu.address for gpu in latest}
     answering |= {address for state in health.host[-1:] for address in state.amd_ras}
     failing = {address for address, finding in found if finding.severity == "fail"}
     if health.log:
         found += kernel_log.findings(health.log, answering - failing)
     unread: list[tuple[str | None, list[str]]] = [(None, one.not_read) for one in health.host[-1:]]
-    unread += [
-        (one.address, one.not_read) for snapshot in health.gpus[-1:] for one in snapshot.gpus
-    ]
+    unread += [(gpu.address, gpu.not_read) for gpu in latest]
     has_nvidia = any(device.backend == "cuda" for device in report.devices)
     if has_nvidia and not any(snapshot.gpus for snapshot in health.gpus):
         why = next((one.unavailable for one in health.gpus if one.unavailable), "NVML gave none")
         unread.append((None, [f"the state of NVIDIA's GPUs ({why})"]))
-    return found + [
-        (at, NOT_READ(f"Not read: {', '.join(names)}.")) for at, names in unread if names
-    ]
+    found += [(at, NOT_READ(f"Not read: {', '.join(names)}.")) for at, names in unread if names]
+    return found
 
 
 def _for_report(report: Report) -> Rule[None, HealthEvidence]:

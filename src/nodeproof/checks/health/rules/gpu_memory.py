@@ -57,10 +57,9 @@ def standing(gpu: GpuState) -> Iterator[Finding]:
     rows = bad_rows + (gpu.rows_correctable or 0)
     pages = (gpu.pages_single_bit or 0) + (gpu.pages_double_bit or 0)
     causes = f"{plural(bad_rows, 'row')} marked for uncorrectable errors, of {rows:,} in all"
-    if lost := gpu.ecc_uncorrected:
-        yield UNCORRECTED(
-            f"ECC counted {plural(lost, 'uncorrected error')} since the driver was loaded."
-        )
+    if gpu.ecc_uncorrected:
+        errors = plural(gpu.ecc_uncorrected, "uncorrected error")
+        yield UNCORRECTED(f"ECC counted {errors} since the driver was loaded.")
     if gpu.sram_worn:
         yield SRAM_WORN("The driver reports that its SRAM error threshold is exceeded.")
     if gpu.remap_failed:

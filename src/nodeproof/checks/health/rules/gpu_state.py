@@ -63,12 +63,9 @@ def _node(snapshot: GpuSnapshot) -> Iterator[Finding]:
 def _standing(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
     if gpu.lost:
         yield LOST(f"The driver says: {gpu.lost}.")
-    elif gpu.broken_vital:
-        yield BLIND(
-            f"The driver gave errors for: {', '.join(gpu.broken_vital + gpu.broken_other)}."
-        )
-    elif gpu.broken_other:
-        yield QUERY_ERROR(f"The driver gave errors for: {', '.join(gpu.broken_other)}.")
+    elif broken := gpu.broken_vital + gpu.broken_other:
+        kind = BLIND if gpu.broken_vital else QUERY_ERROR
+        yield kind(f"The driver gave errors for: {', '.join(broken)}.")
     if (action := gpu.recovery_action) and action != NO_RECOVERY:
         yield NEEDS_RESET(f"The driver asks for '{action}'.", _CURES.get(action, ""))
     yield from gpu_memory.standing(gpu)
@@ -105,11 +102,8 @@ def _gpu(gpu: GpuState, before: GpuSnapshot, after: GpuSnapshot | None) -> Itera
     if after and (later := _counterpart(gpu, after)):
         start, end = before.at_s, after.at_s
         seconds = None if start is None or end is None else end - start
-        stages += [
-            new_errors([gpu, later]),
-            gpu_wiring.changes(gpu, later, seconds),
-            _standing(later, after),
-        ]
+        changes = gpu_wiring.changes(gpu, later, seconds)
+        stages += [new_errors([gpu, later]), changes, _standing(later, after)]
     elif after:
         stages.append([LOST("It was there before the run, and is gone after it.")])
     yield from _merged(*stages, _standing(gpu, before))

@@ -68,13 +68,12 @@ def _pcie(gpu: GpuState, from_file: bool) -> Iterator[Finding]:
     load = gpu.utilisation_percent or 0
     if not from_file or load < _LOADED_PERCENT or _SUPERCHIP.search(gpu.model or ""):
         return
+    figures = (
+        ("generation ", gpu.pcie_generation, gpu.pcie_max_generation),
+        ("x", gpu.pcie_width, gpu.pcie_max_width),
+    )
     shortfalls = [
-        f"{unit}{now} of {unit}{most}"
-        for unit, now, most in (
-            ("generation ", gpu.pcie_generation, gpu.pcie_max_generation),
-            ("x", gpu.pcie_width, gpu.pcie_max_width),
-        )
-        if now and most and now < most
+        f"{unit}{now} of {unit}{most}" for unit, now, most in figures if now and most and now < most
     ]
     if shortfalls:
         yield DEGRADED(f"At {load}% utilisation its PCIe link runs at {' and '.join(shortfalls)}.")

@@ -36,43 +36,30 @@ PORT_DOWN = note("ib.port", "A network port is down, as spare ones are.")
 
 
 def _dimms(name: str, before: ErrorCounts, after: ErrorCounts) -> Iterator[Finding]:
+    who = f"Memory controller {name}"
     if after.uncorrected:
-        yield DIMM_FAILED(
-            f"Memory controller {name} counts {plural(after.uncorrected, 'uncorrected error')}."
-        )
+        yield DIMM_FAILED(f"{who} counts {plural(after.uncorrected, 'uncorrected error')}.")
     if corrected := rise([before, after], "corrected"):
-        yield DIMM_FAILING(
-            f"Memory controller {name} corrected {plural(corrected, 'error')} during the run."
-        )
+        yield DIMM_FAILING(f"{who} corrected {plural(corrected, 'error')} during the run.")
     elif after.corrected:
-        yield DIMM_HISTORY(
-            f"Memory controller {name} has corrected {plural(after.corrected, 'error')}."
-        )
+        yield DIMM_HISTORY(f"{who} has corrected {plural(after.corrected, 'error')}.")
 
 
 def _port(port: Port, before: Port, ports: Sequence[Port]) -> Iterator[Finding]:
-    risen = {
-        name: count - before.counters.get(name, count) for name, count in port.counters.items()
-    }
+    who, earlier = f"Port {port.name}", before.counters
+    risen = {name: count - earlier.get(name, count) for name, count in port.counters.items()}
     if errors := [f"{name} by {more:,}" for name, more in risen.items() if more > 0]:
-        yield PORT_BAD(f"Port {port.name}'s counters rose during the run: {', '.join(errors)}.")
+        yield PORT_BAD(f"{who}'s counters rose during the run: {', '.join(errors)}.")
     if port.state in ("INIT", "ARMED") or port.state != before.state == "ACTIVE":
-        yield PORT_BAD(f"Port {port.name} is {port.state}, and not ACTIVE.")
+        yield PORT_BAD(f"{who} is {port.state}, and not ACTIVE.")
     if port.state != "ACTIVE":
         return
-    alike = (
-        one
-        for one in ports
-        if (one.state, one.board, one.link_layer) == ("ACTIVE", port.board, port.link_layer)
-    )
+    kind = ("ACTIVE", port.board, port.link_layer)
+    alike = (one for one in ports if (one.state, one.board, one.link_layer) == kind)
     if port.rate_gbit_s and port.rate_gbit_s < (best := max(one.rate_gbit_s or 0 for one in alike)):
-        yield PORT_BAD(
-            f"Port {port.name} runs at {port.rate_gbit_s:g} Gbit/s, and a like one at {best:g}."
-        )
+        yield PORT_BAD(f"{who} runs at {port.rate_gbit_s:g} Gbit/s, and a like one at {best:g}.")
     if port.pcie and port.pcie.width < port.pcie.max_width:
-        yield PORT_BAD(
-            f"Port {port.name}'s adapter runs at x{port.pcie.width} of x{port.pcie.max_width}."
-        )
+        yield PORT_BAD(f"{who}'s adapter runs at x{port.pcie.width} of x{port.pcie.max_width}.")
 
 
 def findings(before: HostState, after: HostState) -> Iterator[tuple[str | None, Finding]]:
@@ -82,15 +69,11 @@ def findings(before: HostState, after: HostState) -> Iterator[tuple[str | None, 
     # During a recovery the driver withholds its counters. What they said before stands.
     for address, counts in (before.amd_ras | after.amd_ras).items():
         if counts.uncorrected:
-            yield (
-                address,
-                AMD_FAILED(f"The GPU counts {plural(counts.uncorrected, 'uncorrected error')}."),
-            )
+            errors = plural(counts.uncorrected, "uncorrected error")
+            yield address, AMD_FAILED(f"The GPU counts {errors}.")
         elif counts.corrected:
-            yield (
-                address,
-                AMD_HISTORY(f"The GPU has corrected {plural(counts.corrected, 'error')}."),
-            )
+            errors = plural(counts.corrected, "error")
+            yield address, AMD_HISTORY(f"The GPU has corrected {errors}.")
     for address in after.off_the_bus:
         yield address, LOST("The GPU no longer answers on the PCI bus.")
     earlier = {port.name: port for port in before.ports}

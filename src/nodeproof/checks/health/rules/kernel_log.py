@@ -222,7 +222,7 @@ def _finding(events: Sequence[LogEvent], log: KernelLog, sound: Collection[str])
     return replace(finding, xid=xid)
 
 
-def _without_echoes(events: Sequence[LogEvent]) -> Iterator[LogEvent]:
+def _without_duplicates(events: Sequence[LogEvent]) -> Iterator[LogEvent]:
     """The driver says in several lines that a GPU fell off the bus."""
     xids = {(e.address, e.age) for e in events if e.kind == "xid" and e.number == OFF_BUS_XID}
     named = {age for _, age in xids} | {e.age for e in events if e.kind == "off_bus" and e.address}
@@ -240,7 +240,7 @@ def findings(log: KernelLog, sound: Collection[str]) -> Iterator[tuple[str | Non
     if log.unreadable:
         yield None, UNREADABLE(f"The kernel log was not read ({log.unreadable}).")
     groups: dict[tuple[str | None, str, int | None], list[LogEvent]] = defaultdict(list)
-    for event in _without_echoes(log.events):
+    for event in _without_duplicates(log.events):
         if event.kind == "off_bus":
             groups[event.address, "xid", OFF_BUS_XID].append(event)
         else:
