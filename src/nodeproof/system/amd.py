@@ -30,20 +30,15 @@ class Node:
 def nodes() -> list[Node]:
     found = []
     for path in sorted(at("/sys/class/kfd/kfd/topology/nodes").glob("*/properties")):
-        fields = {
-            name: int(text) for name, text in read_fields(path, " ").items() if text.isdigit()
-        }
+        texts = read_fields(path, " ")
+        fields = {name: int(text) for name, text in texts.items() if text.isdigit()}
         # A CPU's node has no version, and a withheld GPU's cannot be read.
         if version := fields.get("gfx_target_version"):
-            bus, slot = divmod(fields.get("location_id", 0) >> 3, 32)
-            found.append(
-                Node(
-                    slot=f"{fields.get('domain', 0):04x}:{bus:02x}:{slot:02x}",
-                    target=f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}",
-                    is_mi300a=fields.get("device_id") == _MI300A_ID,
-                    folder=path.parent,
-                )
-            )
+            bus, device = divmod(fields.get("location_id", 0) >> 3, 32)
+            slot = f"{fields.get('domain', 0):04x}:{bus:02x}:{device:02x}"
+            target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+            is_mi300a = fields.get("device_id") == _MI300A_ID
+            found.append(Node(slot, target, is_mi300a, path.parent))
     return found
 
 

@@ -3,7 +3,7 @@
 import os
 import platform
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, zip_longest
+from itertools import chain, zip_longest
 
 from nodeproof.model.hardware import Host
 from nodeproof.system import cgroup, memory
@@ -46,15 +46,12 @@ def domains() -> list[Domain]:
 
 def first_threads(domains: list[Domain], threads: int) -> list[Domain]:
     """At most this many, filling one node before the next."""
-    before = accumulate((domain.threads for domain in domains), initial=0)
-    counts = (
-        min(domain.threads, threads - taken) for domain, taken in zip(domains, before, strict=False)
-    )
-    return [
-        replace(domain, threads=count)
-        for domain, count in zip(domains, counts, strict=True)
-        if count > 0
-    ]
+    chosen = []
+    for domain in domains:
+        if (count := min(domain.threads, threads)) > 0:
+            chosen.append(replace(domain, threads=count))
+        threads -= domain.threads
+    return chosen
 
 
 def cache_bytes(cpus: list[int]) -> int:
@@ -85,9 +82,6 @@ def describe_host() -> Host:
 
 def whole_cores() -> int:
     """Of those that we may use. Two hardware threads of one core count once."""
-    files = {
-        cpu: at(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
-        for cpu in os.sched_getaffinity(0)
-    }
-    cores = len({read_text(file) or cpu for cpu, file in files.items()})
+    file = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    cores = len({read_text(at(file.format(cpu))) or cpu for cpu in os.sched_getaffinity(0)})
     return min(cores, cgroup.cpu_limit() or cores)

@@ -87,30 +87,21 @@ def _start() -> bool:
     return True
 
 
-def _answer(query: str, *arguments: object) -> Any:
-    """For the questions that come before there is a card to ask."""
-    with suppress(pynvml.NVMLError):
-        return getattr(pynvml, f"nvmlDeviceGet{query}")(*arguments) if _start() else None
-
-
 def card_with(uuid: str) -> Card:
-    return Card(_answer("HandleByUUID", uuid))
+    with suppress(pynvml.NVMLError):
+        return Card(pynvml.nvmlDeviceGetHandleByUUID(uuid) if _start() else None)
+    return Card(None)
 
 
 def pcie_link(uuid: str) -> PcieLink | None:
     card = card_with(uuid)
-    queries = (
-        "CurrPcieLinkGeneration",
-        "CurrPcieLinkWidth",
-        "MaxPcieLinkGeneration",
-        "MaxPcieLinkWidth",
-    )
-    answers = [card.ask(query) for query in queries]
-    return (
-        PcieLink(**dict(zip(PcieLink.__struct_fields__, answers, strict=True)))
-        if all(answers)
-        else None
-    )
+    link = {
+        "generation": card.ask("CurrPcieLinkGeneration"),
+        "width": card.ask("CurrPcieLinkWidth"),
+        "max_generation": card.ask("MaxPcieLinkGeneration"),
+        "max_width": card.ask("MaxPcieLinkWidth"),
+    }
+    return PcieLink(**link) if all(link.values()) else None
 
 
 def has_c2c(uuid: str) -> bool:

@@ -48,9 +48,8 @@ def _hop(port: Path, device: Path) -> PcieLink:
 def hops_to(device: Path) -> list[PcieLink]:
     """Each link from a PCI device up to its root port, as it stands now."""
     folder = device.resolve()
-    chain = [
-        part for part in (*reversed(folder.parents), folder) if PCI_ADDRESS.fullmatch(part.name)
-    ]
+    from_root = (*reversed(folder.parents), folder)
+    chain = [part for part in from_root if PCI_ADDRESS.fullmatch(part.name)]
     # A port and what is plugged into it. Between such pairs lies the inside of a switch.
     return [_hop(*pair) for pair in zip(chain[-2::-2], chain[::-2], strict=False)]
 

@@ -27,10 +27,9 @@ class Communicator(ABC):
         self._names = list(dict.fromkeys([*loops.FIELDS, *fields]))
         self._fields = (ctypes.c_uint64 * len(self._names))()
         # Prefixed, since libc has a `send` and a `wait`.
-        routines = {
-            f"comm_{name}": routine for name, routine in loops.routines(adapters, direct).items()
-        }
-        self._code = Library(source_of(routines, self._names))
+        routines = loops.routines(adapters, direct)
+        prefixed = {f"comm_{name}": routine for name, routine in routines.items()}
+        self._code = Library(source_of(prefixed, self._names))
         self.set(**fields, **{name: self._code.address(f"comm_{name}") for name in loops.TABLE})
 
     def set(self, **fields: int) -> None:

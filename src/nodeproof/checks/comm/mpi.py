@@ -119,9 +119,8 @@ class MpiCommunicator(Communicator):
         fields |= {name: thing.handle for name, thing in handles.items()}
         fields |= {name: ctypes.addressof(array) for name, array in arrays.items()}
         fields |= {"request_bytes": MPI._sizeof(MPI.Request), "ranks": self._world.size}
-        super().__init__(
-            _ADAPTERS, _direct, fields | {"takes_host": 1, "takes_device": takes_device}
-        )
+        fields |= {"takes_host": 1, "takes_device": takes_device}
+        super().__init__(_ADAPTERS, _direct, fields)
 
     def explain(self, code: int) -> str:
         return str(MPI.Get_error_string(code))

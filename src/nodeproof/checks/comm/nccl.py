@@ -98,17 +98,15 @@ class NcclCommunicator(Communicator):
         version, unique, self._world = c_int(), _UniqueId(), c_void_p()
         self._checked("GetVersion", byref(version))
         major, rest = divmod(version.value, 10000 if version.value >= 20900 else 1000)
-        self.library = (
-            f"{'RCCL' if backend == 'hip' else 'NCCL'} {major}.{rest // 100}.{rest % 100}"
-        )
+        brand = "RCCL" if backend == "hip" else "NCCL"
+        self.library = f"{brand} {major}.{rest // 100}.{rest % 100}"
         if control.rank == 0:
             self._checked("GetUniqueId", byref(unique))
         unique = _UniqueId.from_buffer_copy(control.broadcast(bytes(unique)))
         self._checked("CommInitRank", byref(self._world), control.size, unique, control.rank)
 
-        fields = {
-            f"nccl{name}": address_of(self._nccl, f"nccl{name}") for name in _FUNCTIONS.split()
-        }
+        symbols = [f"nccl{name}" for name in _FUNCTIONS.split()]
+        fields = {symbol: address_of(self._nccl, symbol) for symbol in symbols}
         fields |= {"EventRecord": self._driver.address("EventRecord"), "ranks": control.size}
         fields |= {"events": ctypes.addressof(self._handles), "stream": int(self._stream.handle)}
         fields |= {"world": self._world.value or 0, "takes_host": 0, "takes_device": 1}

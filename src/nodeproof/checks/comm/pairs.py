@@ -21,6 +21,8 @@ _PILOT_BYTES = MIB
 # A slow pair gets a smaller message, so that it cannot hold up its round for long.
 _LONGEST_MESSAGE_S = 0.5
 _LATENCY_SAMPLER = Sampler(least=3, most=30, budget_s=0.05)
+# A rank's latency, its large message's bytes and seconds, and the wrong data that it received.
+_RankReport = tuple[tuple[float, int, float] | None, list[Corruption]]
 
 
 def _better(one: PairResult, other: PairResult) -> PairResult:
@@ -30,27 +32,17 @@ def _better(one: PairResult, other: PairResult) -> PairResult:
 
 
 def _measurements(match: PairResult, backend: str) -> list[Measurement]:
-    def measured(
-        name: str, value: float, unit: str, operation: str, size: int, way: int
-    ) -> Measurement:
-        rank, peer = (match.rank, match.peer)[::way]
-        params: Params = {
-            "operation": operation,
-            "bytes": size,
-            "api": "wrapper",
-            "backend": backend,
-        }
-        params |= {"buffer": match.buffer, "rank": rank, "peer": peer}
-        return Measurement(name=name, value=value, unit=unit, params=params)
+    def params(operation: str, size: int, rank: int, peer: int) -> Params:
+        how: Params = {"operation": operation, "bytes": size, "api": "wrapper", "backend": backend}
+        return how | {"buffer": match.buffer, "rank": rank, "peer": peer}
 
-    rates = zip(match.rates_gb_s, (1, -1), strict=True)
-    return [
-        measured("latency", match.latency_us, "us", "ping-pong", _SMALL_BYTES, 1),
-        *(
-            measured("bandwidth", rate, "GB/s", "unidirectional", match.size_bytes, way)
-            for rate, way in rates
-        ),
-    ]
+    there, back = (match.rank, match.peer), (match.peer, match.rank)
+    small = params("ping-pong", _SMALL_BYTES, *there)
+    found = [Measurement(name="latency", value=match.latency_us, unit="us", params=small)]
+    for rate, ends in zip(match.rates_gb_s, (there, back), strict=True):
+        large = params("unidirectional", match.size_bytes, *ends)
+        found.append(Measurement(name="bandwidth", value=rate, unit="GB/s", params=large))
+    return found
 
 
 class Tournament:
@@ -78,18 +70,14 @@ class Tournament:
     def _play(self, pairs: Round) -> None:
         self._round += 1
         self._tell(f"round {self._round}")
-        control, most_bytes = (
-            self._control,
-            min(self._plan.sizes[0], self._traffic.boxes.size_bytes),
-        )
+        control = self._control
+        most_bytes = min(self._plan.sizes[0], self._traffic.boxes.size_bytes)
         place = place_in(pairs, control.rank)
         step = Step("ping-pong", _SMALL_BYTES, *place) if place else None
         pilot_bytes, pilot = min(most_bytes, _PILOT_BYTES), (0.0, 0.0)
         if step:
-            pilot = (
-                min(self._run(step, 4, "pilot")),
-                max(self._both_ways(step, pilot_bytes, 1, "pilot")),
-            )
+            trip_s = min(self._run(step, 4, "pilot"))
+            pilot = (trip_s, max(self._both_ways(step, pilot_bytes, 1, "pilot")))
         pilots = control.settle(pilot, list)
         figures = None
         if step and step.peer is not None:
@@ -97,21 +85,14 @@ class Tournament:
             step = step.chained(chain_for("ping-pong", trip_s))
             samples = _LATENCY_SAMPLER.count(3 * trip_s * step.chain)
             latency_s = statistics.median(self._run(step, samples, "latency"))
-            size = min(
-                most_bytes,
-                rounded(max(LARGE_BYTES, int(pilot_bytes * _LONGEST_MESSAGE_S / pilot_s))),
-            )
+            timely_bytes = int(pilot_bytes * _LONGEST_MESSAGE_S / pilot_s)
+            size = min(most_bytes, rounded(max(LARGE_BYTES, timely_bytes)))
             seconds = self._both_ways(step, size, self._plan.samples or 3, "large")
             figures = (latency_s, size, seconds[not step.leads])
-        control.settle(
-            (figures, take_corruptions(self._traffic)), lambda reports: self._note(pairs, reports)
-        )
+        report = (figures, take_corruptions(self._traffic))
+        control.settle(report, lambda reports: self._note(pairs, reports))
 
-    def _note(
-        self,
-        pairs: Round,
-        reports: Sequence[tuple[tuple[float, int, float] | None, list[Corruption]]],
-    ) -> None:
+    def _note(self, pairs: Round, reports: Sequence[_RankReport]) -> None:
         matches = []
         for rank, peer in pairs:
             (ours, wrong_here), (theirs, wrong_there) = reports[rank], reports[peer]

@@ -68,9 +68,8 @@ class Body:
 
     def store_time(self, clock: str, address: Int) -> None:
         """Calls a function that returns a double."""
-        now = self._builder.call(
-            self._pointer(self[clock], ir.FunctionType(ir.DoubleType(), [])), []
-        )
+        function = self._pointer(self[clock], ir.FunctionType(ir.DoubleType(), []))
+        now = self._builder.call(function, [])
         self._builder.store(now, self._pointer(address, ir.DoubleType()))
 
     def give(self, code: int) -> None:

@@ -68,9 +68,8 @@ def rematches(rounds: Sequence[Round], slow: Collection[Pair], hosts: Sequence[s
     counts = Counter(side for sides, _ in suspect for side in sides)
     granted: Counter[object] = Counter()
     chosen = []
-    for sides, pairs in sorted(
-        suspect, key=lambda meeting: -max(counts[side] for side in meeting[0])
-    ):
+    suspect.sort(key=lambda meeting: -max(counts[side] for side in meeting[0]))
+    for sides, pairs in suspect:
         likeliest = max(sides, key=counts.__getitem__)
         granted[likeliest] += 1
         if granted[likeliest] <= _REMATCHES_EACH:

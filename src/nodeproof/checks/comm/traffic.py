@@ -81,17 +81,16 @@ class Traffic:
         seconds = self.communicator.seconds(samples)
         if arrival := boxes.check(formula, due, stale, size):
             sender = sender_of(arrival.blocks[0])
-            self.corruptions.append(
-                Corruption(
-                    operation=step.operation,
-                    size_bytes=step.size,
-                    buffer=self.space,
-                    sender=sender,
-                    receiver=self._rank,
-                    wrong_messages=sum(sender_of(block) == sender for block in arrival.blocks),
-                    found=arrival.first,
-                )
+            corruption = Corruption(
+                operation=step.operation,
+                size_bytes=step.size,
+                buffer=self.space,
+                sender=sender,
+                receiver=self._rank,
+                wrong_messages=sum(sender_of(block) == sender for block in arrival.blocks),
+                found=arrival.first,
             )
+            self.corruptions.append(corruption)
         return [max(sample, _TICK_S) for sample in seconds]
 
     def _with_peer(self, step: Step, samples: int, peer: int) -> list[float]:
@@ -110,16 +109,11 @@ class Traffic:
             else:
                 run(f"ping_pong_{step.api}", size, chain, samples, peer, leads)
 
-        keys = (
-            self._keys(samples * sends, self._rank, peer),
-            self._keys(samples * receives, peer, self._rank),
-        )
-        seconds = self._exchange(step, samples, noise, keys, size, lambda block: peer, loop)
-        return (
-            [sample / (2 * chain) for sample in seconds]
-            if step.operation == "ping-pong"
-            else seconds
-        )
+        sent = self._keys(samples * sends, self._rank, peer)
+        due = self._keys(samples * receives, peer, self._rank)
+        seconds = self._exchange(step, samples, noise, (sent, due), size, lambda block: peer, loop)
+        messages = 2 * chain if step.operation == "ping-pong" else 1
+        return [sample / messages for sample in seconds]
 
     def _collective_keys(self, operation: Operation, slots: int) -> tuple[Keys, Keys]:
         me, ranks = self._rank, range(self._ranks)
@@ -151,9 +145,8 @@ class Traffic:
             return None if sums else block % self._ranks
 
         keys = self._collective_keys(step.operation, samples * step.chain)
-        seconds = self._exchange(
-            step, samples, terms if sums else noise, keys, size, sender_of, loop
-        )
+        formula = terms if sums else noise
+        seconds = self._exchange(step, samples, formula, keys, size, sender_of, loop)
         return [sample / step.chain for sample in seconds]
 
     def run(self, step: Step, samples: int, label: object) -> list[float]:

@@ -91,9 +91,7 @@ def _lanes(
         launch = partial(Launch, worker.copy, words)
         return make(queue, lambda slot: queue.launch([launch((*buffers, slot * words, words))]))
 
-    return [
-        lane(*pair) for pair in zip(scenario.routes, queue_numbers(scenario.routes), strict=True)
-    ]
+    return list(map(lane, scenario.routes, queue_numbers(scenario.routes)))
 
 
 def _time(

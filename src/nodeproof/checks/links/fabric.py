@@ -31,9 +31,8 @@ class Fabric:
     ) -> None:
         self._plan = plan
         barred = job.barred
-        gpus = [
-            info for info in job.devices if not is_host(info.name) and {info.name} not in barred
-        ]
+        allowed = [info for info in job.devices if {info.name} not in barred]
+        gpus = [info for info in allowed if not is_host(info.name)]
         nodes = [] if plan.host_links_only else host_nodes(job.devices)
         nodes = [info for info in nodes if {info.name} not in barred]
         self.infos = {info.name: info for info in (*gpus, *nodes)}

@@ -68,6 +68,5 @@ class Paths:
             return self._to_host(source, target)
         reach = self._fabric.reaches[source, target]
         kind, peak = self._between_peers(source, target, reach)
-        return Path(
-            source=source, target=target, kind=kind, peak_gb_s=peak, skipped=_skipped(reach)
-        )
+        skipped = _skipped(reach)
+        return Path(source=source, target=target, kind=kind, peak_gb_s=peak, skipped=skipped)

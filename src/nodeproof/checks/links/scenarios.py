@@ -100,9 +100,8 @@ def _direction(source: str, target: str, reach: Reach) -> Iterator[Scenario]:
 
 def _duplex(one: str, other: str, reach: Reach, two_queues: bool) -> Iterator[Scenario]:
     def both_ways(mode: Mode, engine: Engine) -> Scenario:
-        return Scenario(
-            "duplex", mode, engine, (_route(one, other, mode), _route(other, one, mode))
-        )
+        routes = (_route(one, other, mode), _route(other, one, mode))
+        return Scenario("duplex", mode, engine, routes)
 
     if engine := _steerable(reach):
         yield from (both_ways("push", engine), both_ways("pull", engine))
@@ -130,10 +129,8 @@ def _fans(gpus: Sequence[str], reaches: Reaches) -> Iterator[Scenario]:
     # Only queues of one runtime can share a gate and a clock.
     left = [gpu for gpu in gpus if direct(gpu, HOST)]
     while left:
-        family = [
-            left[0],
-            *(g for g in left if reaches.get((left[0], g), STRANGERS) != STRANGERS),
-        ]
+        first = left[0]
+        family = [first, *(g for g in left if reaches.get((first, g), STRANGERS) != STRANGERS)]
         yield from _fan("many-to-one", [Route(gpu, HOST, gpu) for gpu in family], reaches)
         left = [gpu for gpu in left if gpu not in family]
 

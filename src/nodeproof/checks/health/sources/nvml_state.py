@@ -51,10 +51,6 @@ def _text(value: str | bytes | None) -> str | None:
     return (value.decode(errors="replace") if isinstance(value, bytes) else value) or None
 
 
-def _flag(value: int | None) -> bool | None:
-    return None if value is None else bool(value)
-
-
 def _words(code: int) -> str:
     try:
         return str(pynvml.NVMLError(code))
@@ -142,7 +138,8 @@ def _memory(card: Card, state: gpu_state.GpuState) -> None:
             pynvml.NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR,
         )
     )
-    state.pages_pending = _flag(card.ask("RetiredPagesPendingStatus"))
+    pending = card.ask("RetiredPagesPendingStatus")
+    state.pages_pending = None if pending is None else bool(pending)
 
 
 def _pcie(card: Card, state: gpu_state.GpuState) -> None:
@@ -179,10 +176,7 @@ def _fabric(card: Card, state: gpu_state.GpuState) -> None:
         return
     state.fabric_state = _FABRIC_STATES.get(fabric.state)
     # The status means nothing until then, nor if it is itself "not supported".
-    if (
-        state.fabric_state == gpu_state.FABRIC_COMPLETED
-        and fabric.status != pynvml.NVML_ERROR_NOT_SUPPORTED
-    ):
+    if state.fabric_state == gpu_state.FABRIC_COMPLETED and fabric.status != _UNSUPPORTED:
         state.fabric_status = _words(fabric.status) if fabric.status else gpu_state.FABRIC_SUCCESS
 
 

@@ -13,7 +13,7 @@ from nodeproof.devices import open_device
 from nodeproof.devices.protocol import Buffer, Device
 from nodeproof.model.messages import Job, Progress, Send
 from nodeproof.model.quantities import GIB, MIB, WORD_BYTES
-from nodeproof.model.report import Measurement
+from nodeproof.model.report import Measurement, Params
 from nodeproof.model.seeds import key_for
 
 _RANDOM_FLIPS = 4
@@ -25,7 +25,8 @@ def _chunk_sizes(device: Device) -> list[int]:
     info = device.info
     roomy = not (info.shares_host_memory or info.watchdog) and device.free_bytes() > 6 * GIB
     roomy &= (info.max_buffer_bytes or GIB) >= GIB
-    return [GIB] * 4 * roomy + [8 * MIB, 4 * MIB + 4096 + 3 * WORD_BYTES, MIB]
+    ragged = [8 * MIB, 4 * MIB + 4096 + 3 * WORD_BYTES, MIB]
+    return [GIB] * 4 + ragged if roomy else ragged
 
 
 def _trial(
@@ -58,6 +59,11 @@ def _trial(
     )
 
 
+def _mismatches(trial: Trial) -> Measurement:
+    params: Params = {"test": trial.test, "fault": trial.fault}
+    return Measurement(name="mismatches", value=trial.mismatches, unit="count", params=params)
+
+
 def run(job: Job[SelftestPlan], send: Send) -> None:
     plan, reporter = job.plan, Reporter(job, send)
     send(Progress("opening the device"))
@@ -66,18 +72,6 @@ def run(job: Job[SelftestPlan], send: Send) -> None:
     chunks = [device.allocate(size) for size in _chunk_sizes(device)]
     evidence = SelftestEvidence(region_bytes=sum(chunk.size_bytes for chunk in chunks))
 
-    def update(*, finished: bool = False) -> None:
-        counts = [
-            Measurement(
-                name="mismatches",
-                value=trial.mismatches,
-                unit="count",
-                params={"test": trial.test, "fault": trial.fault},
-            )
-            for trial in evidence.trials
-        ]
-        reporter.update(evidence, counts, finished=finished)
-
     with device.aliases(_ALIAS_BYTES) as aliased:
         for test in plan.tests:
             send(Progress(f"test {test}"))
@@ -85,8 +79,8 @@ def run(job: Job[SelftestPlan], send: Send) -> None:
             evidence.trials.append(_trial(sweeper, chunks, "flips", test, job.seed))
             if aliased:
                 evidence.trials.append(_trial(sweeper, aliased, "alias", test, job.seed))
-            update()
-    update(finished=True)
+            reporter.update(evidence, map(_mismatches, evidence.trials))
+    reporter.update(evidence, map(_mismatches, evidence.trials), finished=True)
     for chunk in chunks:
         device.release(chunk)
     sweeper.close()
