@@ -47,9 +47,7 @@ class HostDevice:
 
     def __init__(self, info: DeviceInfo, *, solo: bool = False, threads: int | None = None) -> None:
         self.info = info
-        domains = [
-            domain for domain in cpus.domains() if info.name in ("host", f"host:{domain.node}")
-        ]
+        domains = [one for one in cpus.domains() if info.name in ("host", f"host:{one.node}")]
         if not domains:
             raise DeviceError(f"none of the cores of {info.name} is allowed to us any more")
         if threads:

@@ -16,8 +16,6 @@ if folder := private_folder("pocl"):
 
 import pyopencl as cl
 
-__all__ = ["cl", "raw_info", "translated"]
-
 
 @contextmanager
 def translated() -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import partial
 
 from nodeproof.devices.protocol import Buffer, Device, Launch
 from nodeproof.kernels.emit_c import c_function
@@ -16,11 +17,7 @@ from nodeproof.model.wrong_data import WrongData
 _FIELDS = ("CHECKED", "WRONG", "UNTOUCHED", "ZERO", "NOT_FIRST")
 _LAYOUT = {name: place for place, name in enumerate(_FIELDS)} | {"FIELDS": len(_FIELDS)}
 _TALLY = struct.Struct(f"={len(_FIELDS)}I")
-_ARGUMENTS = {
-    "fill_arguments": {"data": "ptr", "count": "i64", "key": "i64"},
-    "check_arguments": {"data": "ptr", "total": "ptr"}
-    | dict.fromkeys(("count", "key", "stale_key"), "i64"),
-}
+_source = partial(template, "nodeproof.devices", **_LAYOUT)
 
 
 def noise(index: Value, key: Value) -> Value:
@@ -29,13 +26,12 @@ def noise(index: Value, key: Value) -> Value:
 
 def program_for(formula: Callable[[Value, Value], Value]) -> Program:
     def c() -> str:
-        return c_function("pattern", trace(formula)) + template(
-            "nodeproof.devices", "payload.c", **_LAYOUT
-        )
+        return c_function("pattern", trace(formula)) + _source("payload.c")
 
     def llvm() -> str:
-        loads = {hole: load_arguments(types) for hole, types in _ARGUMENTS.items()}
-        loops = template("nodeproof.devices", "payload.ll", **loads, **_LAYOUT)
+        fill = load_arguments("data", "count key")
+        check = load_arguments("data total", "count key stale_key")
+        loops = _source("payload.ll", fill_arguments=fill, check_arguments=check)
         return splat_function(8) + llvm_function("pattern", trace(formula), 8) + loops
 
     return Program(("fill", "check"), c, llvm, items_per_thread=4, items_per_call=2**14)

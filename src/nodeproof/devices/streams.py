@@ -200,9 +200,8 @@ class StreamDevice:
         kernels = {}
         for name in program.kernels:
             function = self.driver.call("ModuleGetFunction", module, name.encode())
-            kernels[name] = Kernel(
-                function, items, program.threads, self._grant_scratch(function, program)
-            )
+            scratch_bytes = self._grant_scratch(function, program)
+            kernels[name] = Kernel(function, items, program.threads, scratch_bytes)
         return kernels
 
     def _grant_scratch(self, function: Any, program: Program) -> int:

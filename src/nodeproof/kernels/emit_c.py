@@ -13,6 +13,5 @@ def c_function(name: str, trace: Trace) -> str:
         f"    const u64 {target} = {_operand(left)} {operator} {_operand(right)};"
         for (operator, left, right), target in trace.operations.items()
     ]
-    return "\n".join(
-        [f"INLINE u64 {name}({parameters})", "{", *body, f"    return {trace.result};", "}", ""]
-    )
+    head = f"INLINE u64 {name}({parameters})"
+    return "\n".join([head, "{", *body, f"    return {trace.result};", "}", ""])

@@ -1,7 +1,5 @@
 """A trace as an LLVM IR function on vectors of a chosen width."""
 
-from collections.abc import Mapping
-
 from nodeproof.kernels.trace import Operand, Operator, Trace
 
 _INSTRUCTIONS: dict[Operator, str] = {
@@ -42,8 +40,9 @@ def splat_function(lanes: int) -> str:
 """
 
 
-def load_arguments(types: Mapping[str, str]) -> str:
-    """Unpacks a kernel's `%arguments`, in order, into registers of these names and types."""
+def load_arguments(buffers: str, numbers: str = "") -> str:
+    """Unpacks a kernel's `%arguments` into registers of these names. Buffers come first."""
+    types = dict.fromkeys(buffers.split(), "ptr") | dict.fromkeys(numbers.split(), "i64")
     return "\n".join(
         f"  %{name}.slot = getelementptr i64, ptr %arguments, i64 {position}\n"
         f"  %{name} = load {kind}, ptr %{name}.slot"

@@ -20,7 +20,7 @@ def _rounded(value: float, precision: Precision) -> float:
 
 def c_operand(operand: Operand, precision: Precision) -> str:
     if isinstance(operand, Use):
-        return f"{'-' * operand.negated}t{operand.number}"
+        return f"{'-' if operand.negated else ''}t{operand.number}"
     return repr(_rounded(operand, precision)) + ("f" if precision == "float" else "")
 
 
@@ -97,19 +97,14 @@ def llvm_lines(
     for statement in statements:
         if isinstance(statement, Load):
             before, pointer, offset = source_of(statement)
-            yield from (
-                *before,
-                f"%a{statement.number} = getelementptr {vector}, ptr {pointer}, i64 {offset}",
-            )
+            yield from before
+            yield f"%a{statement.number} = getelementptr {vector}, ptr {pointer}, i64 {offset}"
             yield f"%t{statement.number} = load {vector}, ptr %a{statement.number}, {aligned}"
         elif isinstance(statement, Store):
             first, (value,) = operands_of([statement.operand])
             before, pointer, offset = target_of(statement.component)
-            yield from (
-                *first,
-                *before,
-                f"%s{statement.component} = getelementptr {vector}, ptr {pointer}, i64 {offset}",
-            )
+            yield from (*first, *before)
+            yield f"%s{statement.component} = getelementptr {vector}, ptr {pointer}, i64 {offset}"
             yield f"store {vector} {value}, ptr %s{statement.component}, {aligned}"
         else:
             before, operands = operands_of(statement.operands)

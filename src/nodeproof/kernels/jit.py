@@ -41,9 +41,8 @@ def this_cpu() -> Cpu:
 
 def plain_cpu(features: str, triple: str = "") -> Cpu:
     triple = triple or llvm.get_process_triple()
-    return Cpu(
-        triple, "x86-64" if triple.startswith("x86") else "generic", features, optimises=False
-    )
+    name = "x86-64" if triple.startswith("x86") else "generic"
+    return Cpu(triple, name, features, optimises=False)
 
 
 def compiler() -> str:

@@ -26,6 +26,6 @@ class Program:
     cpu_features: str | None = None
 
 
-def template(package: str, file: str, **holes: object) -> str:
+def template(package: str, file: str, /, **holes: object) -> str:
     """A source file that ships in `package`, with its `$holes` filled."""
     return Template(resources.files(package).joinpath(file).read_text()).substitute(holes)

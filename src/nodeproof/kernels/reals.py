@@ -40,11 +40,10 @@ class Real:
     def operand(self) -> Operand:
         total = self._plain
         for factors in self._products:
-            total = (
-                _record(self.tape, "mul", *factors)
-                if total is None
-                else _record(self.tape, "fma", *factors, total)
-            )
+            if total is None:
+                total = _record(self.tape, "mul", *factors)
+            else:
+                total = _record(self.tape, "fma", *factors, total)
         assert total is not None
         return total
 
@@ -134,9 +133,8 @@ def _in_order(operations: list[Operation], results: list[Operand]) -> Iterator[S
             needed.update(use.number for use in operations[number][1] if isinstance(use, Use))
     stores: dict[int, list[Store]] = {}
     for component, result in enumerate(results):
-        stores.setdefault(result.number if isinstance(result, Use) else -1, []).append(
-            Store(component, result)
-        )
+        producer = result.number if isinstance(result, Use) else -1
+        stores.setdefault(producer, []).append(Store(component, result))
     loads = {n: operations[n][1] for n in needed if operations[n][0] == "load"}
 
     def load(number: int) -> Iterator[Statement]:

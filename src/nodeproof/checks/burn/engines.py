@@ -8,7 +8,6 @@ packed. With tiles of R rows by C columns, A lies as [side / R][depth][R], B as
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 from typing import NamedTuple, Protocol
 
 from nodeproof.checks.burn.model import Engine, Precision
@@ -23,7 +22,6 @@ GPU_SIDES = (256, 512, 1024, 2048, 4096, 8192)
 _CPU_DEPTH = 768
 # Those that multiply.c can share a tile among.
 _GROUP_THREADS = (16, 32, 64, 128, 256)
-_ARGUMENTS = dict.fromkeys("cab", "ptr") | {"side": "i64", "depth": "i64"}
 _source = partial(template, "nodeproof.checks.burn.kernels")
 
 
@@ -48,8 +46,8 @@ class Multiplier(Protocol):
 
 
 def _llvm(vector: emit_reals.Vector, rows: int) -> str:
-    real, cells = vector.precision, list(product(range(rows), range(2)))
-    products = []
+    real, fmuladd = vector.precision, vector.intrinsic("fmuladd")
+    sums, products, stores = [], [], []
     for row in range(rows):
         products += [
             f"%a.at{row} = getelementptr {real}, ptr %a.at, i64 {row}",
@@ -59,26 +57,18 @@ def _llvm(vector: emit_reals.Vector, rows: int) -> str:
             f" <{vector.lanes} x i32> zeroinitializer",
         ]
         for half in range(2):
-            operands = f"{vector} %a{row}, {vector} %b{half}, {vector} %sum{row}.{half}"
-            products += [
-                f"%new{row}.{half} = call {vector} {vector.intrinsic('fmuladd')}({operands})"
+            cell = f"{row}.{half}"
+            sums += [f"%sum{cell} = phi {vector} [zeroinitializer, %tile], [%new{cell}, %step]"]
+            operands = f"{vector} %a{row}, {vector} %b{half}, {vector} %sum{cell}"
+            products += [f"%new{cell} = call {vector} {fmuladd}({operands})"]
+            stores += [
+                f"%c.at{cell} = getelementptr {vector}, ptr %c.at, i64 {2 * row + half}",
+                f"store {vector} %new{cell}, ptr %c.at{cell}",
             ]
-    sums = [
-        f"%sum{r}.{h} = phi {vector} [zeroinitializer, %tile], [%new{r}.{h}, %step]"
-        for r, h in cells
-    ]
-    stores = [
-        line
-        for r, h in cells
-        for line in (
-            f"%c.at{r}.{h} = getelementptr {vector}, ptr %c.at, i64 {2 * r + h}",
-            f"store {vector} %new{r}.{h}, ptr %c.at{r}.{h}",
-        )
-    ]
     blocks = {"sums": sums, "products": products, "stores": stores}
     return _source(
         "multiply.ll",
-        load_arguments=load_arguments(_ARGUMENTS),
+        load_arguments=load_arguments("c a b", "side depth"),
         rows=rows,
         real=real,
         vector=vector,

@@ -15,9 +15,8 @@ class Format(NamedTuple):
     exact_bits: int
 
     def _repeated(self, bits: int) -> int:
-        return int.from_bytes(
-            bits.to_bytes(self.size_bytes, "little") * (8 // self.size_bytes), "little"
-        )
+        number = bits.to_bytes(self.size_bytes, "little")
+        return int.from_bytes(number * (8 // self.size_bytes), "little")
 
     def pattern(self, data: Data) -> tuple[int, int]:
         """Of 64 bits of such numbers: which bits are random, and the others."""

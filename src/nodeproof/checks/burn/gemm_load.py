@@ -54,12 +54,8 @@ class GemmLoad:
         precision: Precision,
         seed: int,
     ) -> None:
-        self._device, self._queue, self._verifier, self._multiplier = (
-            device,
-            queue,
-            verifier,
-            multiplier,
-        )
+        self._device, self._queue = device, queue
+        self._verifier, self._multiplier = verifier, multiplier
         self._formats, self._seed = FORMATS[precision], key_for(seed, precision)
         self._owned: list[Buffer] = []
         self.products = self.output_bytes = 0
@@ -174,8 +170,7 @@ class GemmLoad:
         for verdict in self._verifier.verdicts():
             copy, element = divmod(verdict.first, self.shape.side**2)
             if verdict.wrong:
-                mismatches.append(
-                    Mismatches(verdict.wrong, self.products + copy + 1, *self._place(element))
-                )
+                product = self.products + copy + 1
+                mismatches.append(Mismatches(verdict.wrong, product, *self._place(element)))
             self.products += COPIES
         return mismatches

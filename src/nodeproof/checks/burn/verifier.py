@@ -1,6 +1,7 @@
 """Makes a burn's inputs, and compares its outputs, on the device."""
 
 import struct
+from functools import partial
 from typing import NamedTuple
 
 from nodeproof.checks.burn.formats import Format
@@ -20,32 +21,21 @@ SLOTS = 256
 _FIELDS = ("CHECKED", "WRONG", "NOT_FIRST")
 _TALLY = struct.Struct(f"={len(_FIELDS)}I")
 _LAYOUT = {name: n for n, name in enumerate(_FIELDS)} | {"FIELDS": len(_FIELDS), "COPIES": COPIES}
+_source = partial(template, "nodeproof.checks.burn.kernels", **_LAYOUT)
 
 
 def _pattern(index: Value, key: Value, random: Value, rest: Value) -> Value:
     return mix(index + key) & random | rest
 
 
-def _arguments(buffers: str, numbers: str) -> str:
-    return load_arguments(
-        dict.fromkeys(buffers.split(), "ptr") | dict.fromkeys(numbers.split(), "i64")
-    )
-
-
 def _c() -> str:
-    return c_function("pattern", trace(_pattern)) + template(
-        "nodeproof.checks.burn.kernels", "verifier.c", **_LAYOUT
-    )
+    return c_function("pattern", trace(_pattern)) + _source("verifier.c")
 
 
 def _llvm() -> str:
-    loops = template(
-        "nodeproof.checks.burn.kernels",
-        "verifier.ll",
-        fill_arguments=_arguments("data", "count key random rest"),
-        compare_arguments=_arguments("outputs golden tallies", "slot count low_mask high_mask"),
-        **_LAYOUT,
-    )
+    fill = load_arguments("data", "count key random rest")
+    compare = load_arguments("outputs golden tallies", "slot count low_mask high_mask")
+    loops = _source("verifier.ll", fill_arguments=fill, compare_arguments=compare)
     return splat_function(2) + llvm_function("pattern", trace(_pattern), 2) + loops
 
 
@@ -67,23 +57,15 @@ class Verifier:
 
     def fill(self, buffer: Buffer, key: int, random: int, rest: int) -> None:
         words = buffer.size_bytes // WORD_BYTES
-        self._queue.launch(
-            [Launch(self._kernels["fill"], words, (buffer, words, key, random, rest))]
-        )
+        arguments = (buffer, words, key, random, rest)
+        self._queue.launch([Launch(self._kernels["fill"], words, arguments)])
 
     def spoil(self, buffer: Buffer) -> None:
         self.fill(buffer, 0, 0, MASK)
 
     def compare(self, outputs: Buffer, golden: Buffer, kind: Format) -> None:
-        words = golden.size_bytes // WORD_BYTES
-        arguments = (
-            outputs,
-            golden,
-            self._tallies,
-            len(self._pending),
-            words,
-            *kind.exponent_masks(),
-        )
+        words, slot = golden.size_bytes // WORD_BYTES, len(self._pending)
+        arguments = (outputs, golden, self._tallies, slot, words, *kind.exponent_masks())
         self._queue.launch([Launch(self._kernels["compare"], words, arguments)])
         self._pending.append((words, kind))
 
@@ -92,10 +74,9 @@ class Verifier:
         pending, self._pending = self._pending, []
         content = self._queue.read(self._tallies, 0, len(pending) * _TALLY.size)
         self._queue.write(self._tallies, 0, bytes(len(content)))
+        tallies = _TALLY.iter_unpack(content)
         verdicts = []
-        for (words, kind), (checked, wrong, not_first) in zip(
-            pending, _TALLY.iter_unpack(content), strict=True
-        ):
+        for (words, kind), (checked, wrong, not_first) in zip(pending, tallies, strict=True):
             if checked != words:
                 raise DeviceError(f"the device compared {checked:,} of {words:,} words")
             verdicts.append(Verdict(wrong, ~not_first % 2**32 * 4 // kind.size_bytes))

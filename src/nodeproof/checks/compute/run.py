@@ -77,9 +77,8 @@ class ComputeRun:
             if error.bad_memory:
                 raise
             detail = " ".join(str(error).split())
-            self.evidence.gaps.append(
-                Gap(case=case, cause="refused", detail=detail, cure=error.cure)
-            )
+            gap = Gap(case=case, cause="refused", detail=detail, cure=error.cure)
+            self.evidence.gaps.append(gap)
             return None
 
     def attempt(self, case: Case, work: Callable[[Case, Evaluator, Known], Outcome]) -> None:

@@ -53,9 +53,8 @@ def _measure(
         tally.add(values)
         return batch.events / seconds
 
-    rates = Sampler(_LEAST_SAMPLES, _LEAST_SAMPLES if seconds > _SAMPLE_S else _MOST_SAMPLES).run(
-        measure
-    )
+    most_samples = _LEAST_SAMPLES if seconds > _SAMPLE_S else _MOST_SAMPLES
+    rates = Sampler(_LEAST_SAMPLES, most_samples).run(measure)
     evaluator.release(batch)
     return Outcome(batch.events, [tally.run()], rates)
 

@@ -12,9 +12,8 @@ _MULTIPLIER = 0x5851F42D4C957F2D
 
 
 def _program(name: str, buffers: str, numbers: str) -> Program:
-    types = dict.fromkeys(buffers.split(), "ptr") | dict.fromkeys(numbers.split(), "i64")
     source = partial(template, "nodeproof.checks.links.kernels")
-    llvm = partial(source, f"{name}.ll", load_arguments=load_arguments(types))
+    llvm = partial(source, f"{name}.ll", load_arguments=load_arguments(buffers, numbers))
     return Program((name,), partial(source, f"{name}.c"), llvm)
 
 

@@ -87,10 +87,9 @@ class Accumulator:
         measurements = [Measurement(name="bytes_tested", value=tested, unit="B")]
         for record in self.evidence.tests:
             params: Params = {"test": record.test}
-            count = record.mismatches
-            measurements += [
-                Measurement(name="mismatches", value=count, unit="count", params=params)
-            ]
+            wrong = record.mismatches
+            count = Measurement(name="mismatches", value=wrong, unit="count", params=params)
+            measurements.append(count)
             samples = self._timings[record.test].points
             if rates := [round(moved / seconds / 1e9, 6) for moved, seconds in samples if seconds]:
                 is_dense = TESTS[record.test].dense

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import cycle, islice, pairwise
+from itertools import cycle, islice, pairwise, product
 
 from nodeproof.checks.memtest import patterns
 from nodeproof.checks.memtest.patterns import LOW_HALF, Formula, doubled
@@ -105,17 +105,12 @@ def march(setup: Setup) -> list[Sweep]:
     halves, and halves are launched one after the other.
     """
     fill, verify = chain(patterns.scrambled, [ZEROS], setup.key)
-    elements = [
-        Sweep(
-            tuple(
-                Visit(patterns.scrambled, old, old ^ ONES, setup.key, Half(bit, is_set))
-                for is_set in order
-            )
-        )
-        for bit in range((setup.region_words - 1).bit_length())
-        for order in ((False, True), (True, False))
-        for old in (ZEROS, ONES)
-    ]
+    elements = []
+    for bit in range((setup.region_words - 1).bit_length()):
+        low, high = Half(bit, is_set=False), Half(bit, is_set=True)
+        for halves, old in product([(low, high), (high, low)], [ZEROS, ONES]):
+            visits = (Visit(patterns.scrambled, old, old ^ ONES, setup.key, one) for one in halves)
+            elements.append(Sweep(tuple(visits)))
     return [fill, *elements, verify]
 
 

@@ -17,9 +17,6 @@ _program = partial(Program, threads=256, items_per_thread=4, items_per_call=BLOC
 # Each kernel's name, by whether it verifies and whether it writes.
 _KERNELS = {(False, True): "fill", (True, True): "rewrite", (True, False): "verify"}
 _SWEEP_NUMBERS = "probe_count slot start first count gaps side key expect write"
-_SWEEP_ARGUMENTS = dict.fromkeys(("data", "log", "probes"), "ptr")
-_SWEEP_ARGUMENTS |= dict.fromkeys(_SWEEP_NUMBERS.split(), "i64")
-_MOVE_ARGUMENTS = {"data": "ptr"} | dict.fromkeys(("source", "target", "count", "rotation"), "i64")
 # The hardware's prefetcher stops at each 4 KiB page.
 _PREFETCH_BYTES = 2048
 
@@ -76,7 +73,7 @@ def _kernel_llvm(name: str, sparse: bool, verifies: bool, writes: bool) -> str:
     return _source(
         "sweep.ll",
         name=name,
-        load_arguments=load_arguments(_SWEEP_ARGUMENTS),
+        load_arguments=load_arguments("data log probes", _SWEEP_NUMBERS),
         line_loop=loop(8, loop="line", before="entry", after="word", begin="%begin", end="%split"),
         word_loop=loop(
             2, loop="word", before="line", after="finish", begin="%line.item", end="%end"
@@ -97,11 +94,9 @@ def _sweep_llvm(formula: Formula, sparse: bool) -> str:
 def program_for(family: Family) -> Program:
     formula, sparse = family
     if formula is None:
-        return _program(
-            ("move",),
-            c=partial(_source, "move.c"),
-            llvm=partial(_source, "move.ll", load_arguments=load_arguments(_MOVE_ARGUMENTS)),
-        )
+        arguments = load_arguments("data", "source target count rotation")
+        llvm = partial(_source, "move.ll", load_arguments=arguments)
+        return _program(("move",), partial(_source, "move.c"), llvm)
     return _program(
         tuple(_KERNELS.values()),
         c=partial(_sweep_c, formula, sparse),

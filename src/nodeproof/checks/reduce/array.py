@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodeproof.checks.reduce import data, golden
+from nodeproof.checks.reduce import golden, programs
 from nodeproof.checks.reduce.model import ELEMENT_BYTES, MANAGED_SHARE, ReducePlan
 from nodeproof.devices.payload import Payloads
 from nodeproof.devices.protocol import Buffer, Device, ManagesMemory
@@ -34,7 +34,7 @@ class Array:
 
     def __init__(self, device: Device, plan: ReducePlan, key: int) -> None:
         self._device, self._plan, self._key = device, plan, key
-        self._payloads = Payloads(device, data.formula_for(plan.dtype, plan.fill))
+        self._payloads = Payloads(device, programs.formula_for(plan.dtype, plan.fill))
         self.parts: list[Part] = []
 
     def _buffer_bytes(self) -> int:

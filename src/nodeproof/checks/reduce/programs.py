@@ -4,12 +4,16 @@ Groups finish in any order. So a group adds floats in a fixed order, and hands i
 fixed point: integer additions give the same bits whichever comes first.
 """
 
+import struct
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 
-from nodeproof.checks.reduce.model import ELEMENT_BYTES, Dtype, ReducePlan, is_float
+from nodeproof.checks.reduce.model import ELEMENT_BYTES, Dtype, Fill, ReducePlan, is_float
 from nodeproof.kernels.emit_llvm import load_arguments
+from nodeproof.kernels.formulas import mix
 from nodeproof.kernels.program import Program, template
+from nodeproof.kernels.trace import Value
 from nodeproof.model.quantities import WORD_BYTES
 
 # The most tiles that one group takes. Short groups keep all cores busy to the end.
@@ -24,10 +28,34 @@ _STEP_BYTES = 64
 _C_TYPES = {"int32": "int", "int64": "long", "float32": "float", "float64": "double"}
 _IR_TYPES = {"int32": "i32", "int64": "i64", "float32": "float", "float64": "double"}
 _IR_WIDEN = {"int32": "sext", "int64": "bitcast", "float32": "fpext", "float64": "bitcast"}
-_ARGUMENTS = load_arguments(
-    {"data": "ptr", "totals": "ptr", "run": "i64", "count": "i64", "rounds": "i64"}
-)
+_ARGUMENTS = load_arguments("data totals", "run count rounds")
+_ONES: dict[Dtype, bytes] = {
+    "int32": struct.pack("=2i", 1, 1),
+    "int64": struct.pack("=q", 1),
+    "float32": struct.pack("=2f", 1, 1),
+    "float64": struct.pack("=d", 1),
+}
+_SIGNS_AND_FRACTIONS = {"float32": 0x807FFFFF807FFFFF, "float64": 0x800FFFFFFFFFFFFF}
 _source = partial(template, "nodeproof.checks.reduce.kernels")
+
+
+def formula_for(dtype: Dtype, fill: Fill) -> Callable[[Value, Value], Value]:
+    """What a device writes into the array, 64 bits at a time. golden.py makes its own copy."""
+    (ones,) = struct.unpack("=Q", _ONES[dtype])
+
+    def values(index: Value, key: Value) -> Value:
+        bits: Value = mix(index + key) if fill == "random" else index & 0
+        if fill == "ones":
+            bits = bits | ones
+        elif dtype == "int64":
+            # Wider than 32 bits, yet 2^63 is over 50 standard deviations of the largest sum.
+            bits = (bits >> 23) - 2**40
+        elif dtype in _SIGNS_AND_FRACTIONS:
+            # Magnitudes from 1 to 2: no element is small enough to hide in the rounding.
+            bits = (bits & _SIGNS_AND_FRACTIONS[dtype]) | ones
+        return bits
+
+    return values
 
 
 def per_word(dtype: Dtype) -> int:

@@ -64,9 +64,8 @@ class Reducer:
         (seconds,) = queue.seconds_between(marks)
         after = queue.read(self._totals, 0, len(before))
         pairs = zip(_COUNTERS.iter_unpack(before), _COUNTERS.iter_unpack(after), strict=True)
-        sums = [
-            programs.sum_of(self._dtype, new[0] - old[0], new[1] - old[1]) for old, new in pairs
-        ]
+        added = ((new[0] - old[0], new[1] - old[1]) for old, new in pairs)
+        sums = [programs.sum_of(self._dtype, coarse, fine) for coarse, fine in added]
         return Batch(seconds / runs, sums)
 
     def close(self) -> None:

@@ -105,11 +105,9 @@ def colour_sum(gluons: int, parities: tuple[int, ...], values: Sequence[Number])
     by_word = dict(zip(permutations(range(gluons)), values, strict=True))
 
     def value_of(vector: _Vector) -> Any:
-        return (
-            sum(factor * value_of(part) for factor, part in vector.parts)
-            if vector.parts
-            else by_word[next(iter(vector.signs))]
-        )
+        if vector.parts:
+            return sum(factor * value_of(part) for factor, part in vector.parts)
+        return by_word[next(iter(vector.signs))]
 
     blocks = _blocks(gluons)
     result: Number = 0.0

@@ -29,7 +29,6 @@ from nodeproof.kernels.program import template
 from nodeproof.kernels.reals import Load
 
 _BOTH_SPINS = ((0, 1), (0, 1))
-_ARGUMENTS = dict.fromkeys(("momenta", "values", "table"), "ptr")
 # Half of a usual second-level cache. Beyond it, currents are faster computed again than kept.
 _SCRATCH_BYTES = 2**19
 
@@ -54,9 +53,8 @@ def _squares(gluons: int) -> tuple[Graph, list[list[Node]]]:
     for state in _states(gluons):
         amplitudes = [graph.amplitudes([word], state, _BOTH_SPINS) for word in graph.orderings]
         parts = ([Input(node, part) for node in amplitudes] for part in range(8))
-        squares.append(
-            [graph.colour_sum(inputs, (0, 1), state, n) for n, inputs in enumerate(parts)]
-        )
+        sums = [graph.colour_sum(inputs, (0, 1), state, n) for n, inputs in enumerate(parts)]
+        squares.append(sums)
     return graph, squares
 
 
@@ -84,9 +82,8 @@ def _plan(gluons: int, kept: int) -> Plan:
             tenants.update({addresses[node]: node for node in nodes})
             for signature, like in by_signature(nodes).items():
                 # Amplitudes with the same first and last gluon share their sandwiches.
-                rows[signature] += sorted(
-                    like, key=lambda node: node.name.word[:1] + node.name.word[-1:]
-                )
+                like.sort(key=lambda node: node.name.word[:1] + node.name.word[-1:])
+                rows[signature] += like
                 steps.append((signature, len(like)))
 
     def address_of(one: Input) -> int:
@@ -112,10 +109,8 @@ def table(process: Process, vector: Vector) -> NDArray[np.uint32]:
     pieces = []
     if not _is_straight(process, vector):
         plan = plan_for(process.gluons, vector)
-        numbers, done = (
-            {signature: n for n, signature in enumerate(plan.routines)},
-            dict.fromkeys(plan.routines, 0),
-        )
+        numbers = {signature: n for n, signature in enumerate(plan.routines)}
+        done = dict.fromkeys(plan.routines, 0)
         for signature, count in plan.steps:
             rows = plan.routines[signature].rows[done[signature] : done[signature] + count]
             pieces += [np.array([numbers[signature], count]), rows.ravel() * vector.size_bytes]
@@ -169,7 +164,7 @@ def _scaled_momenta(process: Process, vector: Vector) -> Iterator[str]:
 def source(process: Process, vector: Vector) -> str:
     """An item is one vector of events. Momenta lie as [item][particle][component][lane]."""
     holes = {
-        "load_arguments": load_arguments(_ARGUMENTS),
+        "load_arguments": load_arguments("momenta values table"),
         "vector": vector,
         "numbers": 4 * process.particles,
     }
@@ -184,11 +179,10 @@ def source(process: Process, vector: Vector) -> str:
     routines = [
         _routine(number, *pair, vector) for number, pair in enumerate(plan.routines.items())
     ]
-    numbers = range(len(routines))
     return "\n".join(routines) + _source(
         "steps.ll",
         scaled_momenta=_indented(_scaled_momenta(process, vector)),
-        routines=", ".join(f"ptr @routine{number}" for number in numbers),
+        routines=", ".join(f"ptr @routine{number}" for number in range(len(routines))),
         routine_count=len(routines),
         scratch_numbers=plan.scratch_numbers,
         result_address=plan.result_address,

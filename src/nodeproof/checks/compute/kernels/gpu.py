@@ -133,11 +133,9 @@ class _Step:
 
     def table(self) -> NDArray[np.uint16]:
         """As [eight columns][row]."""
+        columns = self._loads * _COLUMNS_AT_ONCE
         padded = [
-            np.pad(
-                t.rows,
-                ((0, -len(t.rows) % WARP), (0, self._loads * _COLUMNS_AT_ONCE - t.rows.shape[1])),
-            )
+            np.pad(t.rows, ((0, -len(t.rows) % WARP), (0, columns - t.rows.shape[1])))
             for t in self._tables
         ]
         whole = np.concatenate(padded).reshape(self._rows, self._loads, _COLUMNS_AT_ONCE)
@@ -152,14 +150,13 @@ class _Step:
 
         yield "{"
         # The addresses are on their way while the thread waits.
-        yield from (
-            f"    columns {line}" for line in fetch(f"(THREAD < {self._rows} ? THREAD : 0)")
-        )
+        first_row = f"(THREAD < {self._rows} ? THREAD : 0)"
+        yield from (f"    columns {line}" for line in fetch(first_row))
         yield from ("    BARRIER();", "#pragma unroll 1")
         yield f"    for (u32 row = THREAD; row < {self._rows}; row += THREADS) {{"
         start = 0
         for batch, table in zip(self._batches, self._tables, strict=True):
-            yield f"        {'else ' * bool(start)}if (row - {start} < {len(batch.nodes)}) {{"
+            yield f"        {'else if' if start else 'if'} (row - {start} < {len(batch.nodes)}) {{"
             yield from (*_indented(_row_lines(self._plan, batch, table, precision), 3), "        }")
             start += WARP * batch.warps
         yield f"        if (THREADS >= {self._rows} || row + THREADS >= {self._rows})"

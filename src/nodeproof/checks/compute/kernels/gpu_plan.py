@@ -131,6 +131,5 @@ def plan_for(gluons: int, events: int, held: int, width: int) -> Plan:
         free += -(-size // together) * together * len(alike)
     choice = graphs[0].choices[held] if held < gluons else None
     scratch_numbers = free + -free % width
-    return Plan(
-        _steps(nodes), addresses, shelves, scratch_numbers, graphs[0].momenta[0], choice, totals[0]
-    )
+    momentum = graphs[0].momenta[0]
+    return Plan(_steps(nodes), addresses, shelves, scratch_numbers, momentum, choice, totals[0])

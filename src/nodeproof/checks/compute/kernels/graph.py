@@ -103,34 +103,28 @@ class Graph:
         if len(word) == 1:
             return self._gluon_momenta(word)[0]
         name = self._name("sum", tuple(sorted(word)))
-        return self._nodes.get(name) or self._add(
-            name, 5, physics.gluon_propagator, self._gluon_momenta(word)
-        )
+        momenta = self._gluon_momenta(word)
+        return self._nodes.get(name) or self._add(name, 5, physics.gluon_propagator, momenta)
 
     def _propagator(self, side: int, word: Word) -> Node:
         name = self._name(f"propagator {side}", tuple(sorted(word)))
         momenta = [self.momenta[_TOP if side == 1 else _ANTITOP], *self._gluon_momenta(word)]
-        return self._nodes.get(name) or self._add(
-            name, 6, _bound(physics.top_propagator, side), momenta
-        )
+        formula = _bound(physics.top_propagator, side)
+        return self._nodes.get(name) or self._add(name, 6, formula, momenta)
 
     def _current(self, word: Word, state: Polarisations) -> Node:
         length = len(word)
         # Reversal leaves an odd word's current as it is.
-        word = (
-            min(word, word[::-1], key=lambda way: (way.index(min(way)), way))
-            if length % 2
-            else word
-        )
+        if length % 2:
+            word = min(word, word[::-1], key=lambda way: (way.index(min(way)), way))
         name = self._name(f"current {length}", word, state)
         if node := self._nodes.get(name):
             return node
         if length == 1:
             which, (momentum,) = state[word[0]], self._gluon_momenta(word)
             if which == CHOSEN:
-                return self._add(
-                    name, 4, physics.chosen_polarisation, [momentum, self.choices[word[0]]]
-                )
+                choice = self.choices[word[0]]
+                return self._add(name, 4, physics.chosen_polarisation, [momentum, choice])
             return self._add(name, 4, _bound(physics.polarisation, which), [momentum])
         if (place := word.index(min(word))) and length > 2:
             # The others follow from those that start with their lowest gluon.
@@ -139,9 +133,8 @@ class Graph:
             return self._add(name, 4, _bound(physics.signed_sum, (-1) ** place), terms)
         parts = [self._current(word[start:end], state) for start, end in physics.spans(length)]
         cuts = [self._sum(side) for cut in range(1, length) for side in (word[:cut], word[cut:])]
-        return self._add(
-            name, 4, _bound(physics.gluon_current, length), [self._sum(word), *parts, *cuts]
-        )
+        inputs = [self._sum(word), *parts, *cuts]
+        return self._add(name, 4, _bound(physics.gluon_current, length), inputs)
 
     def _joints(
         self, side: int, word: Word, state: Polarisations, spins: Spins, least: int = 1
@@ -169,12 +162,10 @@ class Graph:
         self, side: int, word: Word, state: Polarisations, spins: Spins, least: int
     ) -> Node:
         name = self._name(f"attached {side}", word, state, spins)
-        return self._nodes.get(name) or self._add(
-            name,
-            8 * len(spins),
-            _bound(physics.attach, side),
-            self._joints(side, word, state, spins, least),
-        )
+        if node := self._nodes.get(name):
+            return node
+        joints = self._joints(side, word, state, spins, least)
+        return self._add(name, 8 * len(spins), _bound(physics.attach, side), joints)
 
     def _sandwich(
         self, before: Word, after: Word, state: Polarisations, spins: tuple[Spins, Spins]
@@ -190,20 +181,14 @@ class Graph:
     ) -> Iterator[tuple[Node, Node]]:
         """The diagrams that are cut in the middle, then those with a current across the middle."""
         middle = (self.gluons + 1) // 2
-        yield (
-            self._attached(1, word[:middle], state, spins[0], 1),
-            self._line(-1, word[middle:], state, spins[1]),
-        )
+        left = self._attached(1, word[:middle], state, spins[0], 1)
+        yield left, self._line(-1, word[middle:], state, spins[1])
         for start, end in product(range(min(middle, 2)), range(middle + 1, self.gluons + 1)):
-            yield (
-                self._current(word[start:end], state),
-                self._sandwich(word[:start], word[end:], state, spins),
-            )
+            current = self._current(word[start:end], state)
+            yield current, self._sandwich(word[:start], word[end:], state, spins)
         if middle > 2:
-            yield (
-                self._line(1, word[:2], state, spins[0]),
-                self._attached(-1, word[2:], state, spins[1], 2),
-            )
+            left = self._line(1, word[:2], state, spins[0])
+            yield left, self._attached(-1, word[2:], state, spins[1], 2)
 
     def _gathered(
         self, words: Sequence[Word], state: Polarisations, spins: tuple[Spins, Spins]
@@ -242,14 +227,10 @@ class Graph:
     def squared_pair(self, state: Polarisations, spins: tuple[Spins, Spins]) -> Node:
         """`squared` for two gluons, with no sandwiches: a thread lacks the registers for them."""
         cuts = (((0,), (1,)), ((1,), (0,)), ((0, 1), ()))
-        inputs = [
-            node
-            for left, right in cuts
-            for node in (
-                self._attached(1, left, state, spins[0], len(left)),
-                self._line(-1, right, state, spins[1]),
-            )
-        ]
+        inputs = []
+        for left, right in cuts:
+            inputs.append(self._attached(1, left, state, spins[0], len(left)))
+            inputs.append(self._line(-1, right, state, spins[1]))
         return self._add(self._name("square", (0, 1), state, *spins), 1, _squared_pair, inputs)
 
     def colour_sum(

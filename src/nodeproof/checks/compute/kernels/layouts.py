@@ -23,12 +23,8 @@ class Layout(NamedTuple):
     events_per_group: int = 0
 
 
-def vector_of(precision: Precision, simd: str) -> Vector:
-    return Vector(precision, max(1, SIMD[simd].vector_bytes // BYTES[precision]))
-
-
 def for_cpu(process: Process, precision: Precision, simd: str) -> Layout:
-    vector = vector_of(precision, simd)
+    vector = Vector(precision, max(1, SIMD[simd].vector_bytes // BYTES[precision]))
     program = Program(
         ("evaluate",),
         c=str,

@@ -82,11 +82,9 @@ def polarisation(which: int, momentum: Numbers) -> Numbers:
     x, y, z = (fixed(part * inverse) for part in momentum[1:])
     c = sign(z)
     h = -1 / (c + z)
-    return (
-        (0.0, 1 + c * x * x * h, c * x * y * h, -c * x)
-        if which == 0
-        else (0.0, x * y * h, c + y * y * h, -y)
-    )
+    if which == 0:
+        return (0.0, 1 + c * x * x * h, c * x * y * h, -c * x)
+    return (0.0, x * y * h, c + y * y * h, -y)
 
 
 def chosen_polarisation(momentum: Numbers, choice: Numbers) -> Numbers:
@@ -191,13 +189,12 @@ def attach(side: int, *inputs: Numbers) -> Numbers:
 def propagate(side: int, propagator: Numbers, *inputs: Numbers) -> Numbers:
     """`attach`, and then a step further along the quark line."""
     inverse, mass = Complex(*propagator[4:]), Complex(_MASS)
-    return _flat(
-        [
-            (new + old * mass) * inverse
-            for new, old in zip(_slashed(side, spinor, propagator), spinor, strict=True)
-        ]
-        for spinor in _quads(attach(side, *inputs))
-    )
+
+    def advanced(spinor: Spinor) -> Spinor:
+        pairs = zip(_slashed(side, spinor, propagator), spinor, strict=True)
+        return [(new + old * mass) * inverse for new, old in pairs]
+
+    return _flat(map(advanced, _quads(attach(side, *inputs))))
 
 
 def sandwich(left: Numbers, right: Numbers) -> Numbers:
@@ -220,9 +217,8 @@ def amplitudes(terms: tuple[Term, ...], *inputs: Numbers) -> Numbers:
     for ordering, first, second in terms:
         is_current = len(inputs[first]) == 4
         lefts = [[Complex(part) for part in inputs[first]]] if is_current else _quads(inputs[first])
-        new = [
-            _total(map(Complex.__mul__, *pair)) for pair in product(lefts, _quads(inputs[second]))
-        ]
+        rights = _quads(inputs[second])
+        new = [_total(map(Complex.__mul__, *pair)) for pair in product(lefts, rights)]
         old = totals.get(ordering, [Complex(0.0)] * len(new))
         totals[ordering] = [(a + b).fixed() for a, b in zip(old, new, strict=True)]
     return _flat(totals[ordering] for ordering in sorted(totals))

@@ -64,8 +64,7 @@ def table_of(nodes: Sequence[Node], address_of: Callable[[Input], int]) -> Table
     columns: dict[bytes, tuple[int, int]] = {}
     places = []
     for number, addresses in enumerate(full.T):
-        column, first = columns.setdefault(
-            (addresses - addresses[0]).tobytes(), (len(columns), number)
-        )
+        distances = (addresses - addresses[0]).tobytes()
+        column, first = columns.setdefault(distances, (len(columns), number))
         places.append((column, int(addresses[0] - full[0, first])))
     return Table(full[:, [first for _, first in columns.values()]], places)
