@@ -92,7 +92,7 @@ class Recorder:
     def __init__(self) -> None:
         self._series, self._steps = BoundedSeries(MOST_POINTS, _merged), count()
         self._running: Counter[str] = Counter()
-        self.telemetry = Telemetry()
+        self._telemetry, self._is_stale = Telemetry(), False
 
     def add(self, sample: Sample, at_s: float) -> None:
         bits = sum(THROTTLE_BITS[reason] for reason in sample.throttles)
@@ -100,9 +100,14 @@ class Recorder:
         self._series.add(
             next(self._steps), {name: values[name] for name in _WORSE if values[name] is not None}
         )
-        telemetry = self.telemetry
-        for name in _WORSE:
-            setattr(telemetry, name, [point.get(name) for point in self._series.points])
-        telemetry.power_limit_w = sample.power_limit_w or telemetry.power_limit_w
         self._running = Counter({reason: self._running[reason] + 1 for reason in sample.throttles})
-        telemetry.longest_throttles = dict(self._running | Counter(telemetry.longest_throttles))
+        kept, self._is_stale = self._telemetry, True
+        kept.power_limit_w = sample.power_limit_w or kept.power_limit_w
+        kept.longest_throttles = dict(self._running | Counter(kept.longest_throttles))
+
+    @property
+    def telemetry(self) -> Telemetry:
+        for name in _WORSE if self._is_stale else ():
+            setattr(self._telemetry, name, [point.get(name) for point in self._series.points])
+        self._is_stale = False
+        return self._telemetry

@@ -188,10 +188,10 @@ def test_a_day_of_eight_gpus_makes_a_small_report_and_keeps_the_worst_moment():
         for n in range(seconds)
     )
     result = burnt(report.devices[0], samples)
-    pace = job._Pace(result.evidence.heats[0], cold_s=3)
+    pace = job._Rates(result.evidence.heats[0], cold_s=3)
     for number in range(1, 4 * seconds):
-        pace.add(175 if number <= 12 else 150, 0.25, number / 4)
-    result.measurements = pace.measurements()
+        pace.add(job._Batch(175 if number <= 12 else 150, 0.25, number / 4))
+    result.measurements = list(pace.measurements())
     assert [round(one.value) for one in result.measurements] == [0, 600, 700]
     assert max(result.telemetry.temperature_c) == 99 and result.telemetry.at_s[-1] == seconds - 1
     assert len(to_json(replace(report, results=[result] * 8))) < 1e6

@@ -131,7 +131,9 @@ def test_the_narrowest_hop_is_judged_against_its_own_ends(
     link = paths._pcie[gpu.name]
     report = reports.healthy(1)
     evidence = LinksEvidence(paths=[Path(source="host", target=gpu.name, kind="PCIe", pcie=link)])
-    report.results.append(Result(check="links", device=gpu.name, evidence=evidence, finished=True))
+    report.results.append(
+        Result(check="links", device=gpu.name, plan=LinksPlan(), evidence=evidence, finished=True)
+    )
     assert ((link.generation, link.width), judge(report).verdict) == (expected, verdict)
 
 

@@ -47,11 +47,12 @@ class _Rates:
         if batch.end_s <= self._cold_s or not self._cold:
             self._cold.append(round(batch.teraflops / batch.seconds, 6))
         self._series.add(next(self._steps), batch)
-        self._phase.ends_s = [round(one.end_s, 4) for one in self._series.points]
-        self._phase.tflops = [round(one.teraflops / one.seconds, 6) for one in self._series.points]
 
     def measurements(self) -> Iterator[Measurement]:
+        """Brings the phase's own series up to date too."""
         phase = self._phase
+        phase.ends_s = [round(one.end_s, 4) for one in self._series.points]
+        phase.tflops = [round(one.teraflops / one.seconds, 6) for one in self._series.points]
         params: Params = {"precision": phase.precision}
         yield Measurement(name="mismatches", value=phase.mismatches, unit="count", params=params)
         if phase.tflops and not phase.mismatches and phase.proved is not False:
