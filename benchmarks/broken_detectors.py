@@ -213,7 +213,7 @@ BREAKS = [
     Break(
         "runner: a worker's death is swallowed",
         "runner/supervisor.py",
-        "worker.end(worker.death())",
+        "worker.end(worker.process.death())",
         "worker.end(None)",
         "runner/test_workers.py::test_a_run_cut_short_leaves_a_whole_report_and_no_process"
         "[worker-9-worker.crashed]",

@@ -19,6 +19,7 @@ PAGE = HERE.parent / "docs" / "benchmarks.md"
 # Each one's command, and what it needs: a program, a module, a $path, root or a gpu.
 BENCHMARKS = {
     "gpu-check": ("whole_check.py --gpu", "gpu"),
+    "gpu-rehearsal": ("rehearsal.py", "gpu"),
     "gpu-memory": ("gpu_memory.py", "gpu"),
     "gpu-drop-in": ("drop_in.py", "gpu pyopencl"),
     "gpu-links": ("host_links.py", "gpu"),

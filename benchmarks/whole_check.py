@@ -7,9 +7,10 @@ With --gpu, every device, five times. Else the host on two cores, and 20 times b
 import os
 import subprocess
 import sys
+import threading
 import timeit
-from contextlib import ExitStack
-from statistics import median
+from contextlib import ExitStack, contextmanager
+from statistics import mean, median
 
 from harness import Table, measurement, timed_report
 from nodeproof.model.quantities import GIB, format_numbers
@@ -23,6 +24,52 @@ def checked(level):
         for finding in (one for one in result["findings"] if one["severity"] != "info"):
             print(f"{result['device']}: {finding['code']}: {finding['message']}", flush=True)
     return seconds, report
+
+
+@contextmanager
+def card_samples():
+    """The first card's share of time at work, and of its power limit, ten times a second."""
+    import pynvml
+
+    pynvml.nvmlInit()
+    card, samples, done = pynvml.nvmlDeviceGetHandleByIndex(0), [], threading.Event()
+    limit = pynvml.nvmlDeviceGetEnforcedPowerLimit(card)
+
+    def sample():
+        while not done.wait(0.1):
+            busy = pynvml.nvmlDeviceGetUtilizationRates(card).gpu
+            samples.append((busy, pynvml.nvmlDeviceGetPowerUsage(card) / limit))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    yield samples
+    done.set()
+    sampler.join()
+
+
+def sampled_standard():
+    """A run, with its figures for `use_rows`."""
+    with card_samples() as samples:
+        seconds, report = checked("standard")
+    own = {one["check"]: one for one in report["results"] if one["device"] != "host"}
+    finished = {test["test"] for test in own["memtest"]["evidence"]["tests"] if test["passes"]}
+    use = (
+        mean(busy for busy, _ in samples),
+        seconds * mean(power >= 0.9 for _, power in samples),
+        own["compute"]["load_s"],
+        len(finished) + len(own["compute"]["evidence"]["cells"]),
+    )
+    return (seconds, report), use
+
+
+def use_rows(table, uses):
+    busy, hot_s, arithmetic_s, tests = map(min, zip(*uses, strict=True))
+    table.row("the card is busy, by NVML; the least of those runs", busy, "%", least=75)
+    table.row("it draws 90% of its power limit or more", hot_s, "s", least=15)
+    table.row("`compute`'s arithmetic on it", arithmetic_s, "s", least=1)
+    table.row("memory tests and `compute` kernels that it finished", tests, least=13)
+    runs = [timed_report("compute", "--device", "cuda")[0] for _ in range(5)]
+    table.row("`compute --device cuda`, the slowest of 5", max(runs), "s", most=15)
 
 
 def level_rows(table, level, runs, most_s):
@@ -55,14 +102,17 @@ def main(with_gpu):
     if not with_gpu:
         os.environ["NODEPROOF_DEVICES"] = "host"
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    quick = [checked("quick") for _ in range(3)]
+    quick = [checked("quick") for _ in range(5)]
     table = Table(" and ".join(device["model"] for device in quick[0][1]["devices"]))
     table.row("`--help`", help_seconds(), "s", most=None if with_gpu else 0.3)
     table.row("`health`", median(timed_report("health")[0] for _ in range(3)), "s", most=2)
-    level_rows(table, "quick", quick, 10)
-    runs = [checked("standard") for _ in range(5 if with_gpu else 3)]
-    level_rows(table, "standard", runs, 60 if with_gpu else 30)
-    if not with_gpu:
+    level_rows(table, "quick", quick, 7)
+    if with_gpu:
+        runs, uses = zip(*(sampled_standard() for _ in range(5)), strict=True)
+        level_rows(table, "standard", runs, 60)
+        use_rows(table, uses)
+    else:
+        level_rows(table, "standard", [checked("standard") for _ in range(3)], 30)
         with ExitStack() as stack:
             stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
             runs = [checked("standard") for _ in range(20)]

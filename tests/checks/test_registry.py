@@ -71,7 +71,8 @@ def test_it_is_in_the_findings_table_and_limits_know_it(with_toy, garbled, tmp_p
     assert "`toy.garbled`" in run("-c", page, command=[sys.executable], env=with_toy).stdout
     limits = tmp_path / "limits.toml"
     limits.write_text(
-        'severity.toy.garbled = "info"\n[[limit]]\ncheck = "toy"\nmeasurement = "latency"\nmax = 1e-9'
+        'severity.toy.garbled = "info"\n'
+        'limit = [{check = "toy", measurement = "latency", max = 1e-9}]'
     )
     done = run("report", garbled[1] / "r.json", "--limits", limits, "--quiet", env=with_toy)
     assert done.stdout.startswith("fail limit.violated")

@@ -77,7 +77,8 @@ def burn(device):
     multiplier = OwnKernel(device, queue, "fp32")
     multiplier.shapes = [Shape(128, 16)]
     gemm_load = GemmLoad(device, queue, Verifier(device, queue), multiplier, "fp32", seed=1)
-    assert gemm_load.prepare(["exact"], lambda: None) and gemm_load.run(1) == []
+    gemm_load.prepare(["exact"], lambda: None)
+    assert gemm_load.prove(queue) and gemm_load.run(1) == []
 
 
 def careless(device):

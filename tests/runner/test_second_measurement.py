@@ -3,11 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from nodeproof.model.limits import Limit, Limits
 from nodeproof.model.messages import Job
 from nodeproof.model.report import Measurement
 from nodeproof.reports import judge
 from nodeproof.runner.limits_file import load_limits
-from nodeproof.runner.remeasure import confirmed
+from nodeproof.runner.remeasure import Remeasurer
 from support import reports
 from support.commands import measured, report_of
 from support.faults.memtest import slow_first_runs
@@ -46,5 +47,24 @@ def test_measuring_again_never_hides_a_fault(tmp_path, faulty):
         return judge(replace(report, results=results)).results
 
     stage = [Job(check="memtest", devices=tuple(report.devices), plan=runs[0].plan, seed=1)]
-    (result,) = judged(confirmed(stage, runs[:1], judged, lambda _: runs[1:]))
+    (result,) = judged(Remeasurer(judged, lambda _: runs[1:], None, []).confirmed(stage, runs[:1]))
     assert result.repeated and "memory.mismatch" in {one.code for one in result.findings}
+
+
+def test_a_level_measures_again_briefly_and_keeps_the_record_of_the_whole_run():
+    limit = Limit(check="memtest", measurement="bandwidth", min=99)
+    report = replace(reports.healthy(1), limits=Limits(limit=[limit]))
+    slow, fast = (reports.memtest_result(report.devices[0]) for _ in range(2))
+    slow.plan = replace(slow.plan, budget_s=28)
+    slow.measurements = [Measurement.timed("bandwidth", "GB/s", [9.0], {"test": 2})]
+
+    def judged(results):
+        return judge(replace(report, results=results)).results
+
+    def run(stage):
+        assert stage[0].plan.budget_s <= 3
+        return [replace(fast, plan=stage[0].plan)]
+
+    stage = [Job(check="memtest", devices=tuple(report.devices), plan=slow.plan, seed=1)]
+    (result,) = judged(Remeasurer(judged, run, "standard", report.devices).confirmed(stage, [slow]))
+    assert (result.status, result.repeated, result.plan) == ("pass", True, slow.plan)

@@ -36,12 +36,15 @@ class Work(Generic[Plan]):
     """How a check's jobs run. The defaults suit a job whose every update is its whole result."""
 
     # A module with `run(job, send)`. Only a worker imports it, for it may load a vendor's library.
+    # Its `preparations(job)`, if it has any, are steps that helpers take without opening the card.
     module: str
     # The first `earlier` has no evidence.
     merge: Callable[[Result, Result], Result] = _latest
     # The update that records a loss. A job that has ranks, or announces attempts, needs it.
     lost: Callable[[Job[Plan], Loss], Result] | None = None
     conclude: Callable[[Result], Result] = lambda result: result
+    # The plan for measuring a slow figure again, in about this many seconds.
+    shorten: Callable[[Plan, float], Plan] = lambda plan, seconds: plan
 
     def __post_init__(self) -> None:
         if not find_spec(self.module):

@@ -17,6 +17,8 @@ class Reporter:
         self._job, self._send = job, send
         self._started = self._updated = clock.now()
         self._paused_before_s = clock.paused_s()
+        # The job adds to it.
+        self.load_s = 0.0
 
     @property
     def elapsed_s(self) -> float:
@@ -39,6 +41,7 @@ class Reporter:
         result = self._job.result(subject, evidence=evidence, measurements=[*measurements])
         result.finished, result.duration_s = finished, round(self.elapsed_s, 3)
         result.paused_s = round(clock.paused_s() - self._paused_before_s, 3)
+        result.load_s = round(self.load_s, 4)
         self._send(Update(result))
 
 

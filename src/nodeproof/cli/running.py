@@ -17,7 +17,7 @@ from nodeproof.render.summary import one_line
 from nodeproof.render.text import show
 from nodeproof.reports import summary
 from nodeproof.runner.options import Options
-from nodeproof.runner.supervisor import Stop
+from nodeproof.runner.process import Stop
 from nodeproof.runner.survey import inventory
 
 Run = Callable[[Options], Report]

@@ -10,13 +10,14 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from nodeproof.devices.protocol import Device
+from nodeproof.kernels.program import Program
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.system import amd, nvidia
 
 
 @dataclass(frozen=True)
 class Backend:
-    """A GPU back end. Its module has `survey()` and `open_device(info)`."""
+    """Its module has `survey` and `open_device`, and may have `keep_open` and `compile_for`."""
 
     name: str
     # The vendor whose cards on the bus it should see, if it is one vendor's own.
@@ -80,6 +81,20 @@ def survey(backend: str) -> list[DeviceInfo]:
 def open_device(info: DeviceInfo) -> Device:
     device: Device = import_module(f"nodeproof.devices.{info.backend}").open_device(info)
     return device
+
+
+def keep_open(info: DeviceInfo) -> None:
+    """Until this process ends, the card keeps its context, and opening it again costs nothing."""
+    if keep := getattr(import_module(f"nodeproof.devices.{info.backend}"), "keep_open", None):
+        keep(info)
+
+
+def compile_ahead(program: Program, info: DeviceInfo) -> None:
+    """Fills the cache without opening the card, if the back end can."""
+    if compile_for := getattr(
+        import_module(f"nodeproof.devices.{info.backend}"), "compile_for", None
+    ):
+        compile_for(program, info)
 
 
 def opener(together: Sequence[DeviceInfo]) -> Callable[[DeviceInfo], Device]:

@@ -4,6 +4,7 @@ import ctypes
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from cuda.bindings import driver
@@ -96,6 +97,7 @@ def _describe(index: int, gpu: object) -> DeviceInfo:
         scratch_bytes=max(
             _attribute(gpu, f"MAX_SHARED_MEMORY_PER_BLOCK{how}") for how in ("", "_OPTIN")
         ),
+        exclusive=_attribute(gpu, "COMPUTE_MODE") != 0,
         architecture=f"sm_{_capability(gpu)}",
         driver=nvidia.driver_version(),
         uuid=_uuid(gpu),
@@ -113,16 +115,29 @@ def survey() -> list[DeviceInfo]:
     return [_describe(index, gpu) for index, gpu in enumerate(gpus)]
 
 
+def _find(info: DeviceInfo) -> Any:
+    gpu = next((gpu for gpu in _gpus() if _uuid(gpu) == info.uuid), None)
+    if gpu is None:
+        raise DeviceError(f"the driver no longer lists {info.uuid}", cure=_DRIVER_CURE)
+    return gpu
+
+
+@cache
+def keep_open(info: DeviceInfo) -> None:
+    call("DevicePrimaryCtxRetain", _find(info))
+
+
+def compile_for(program: Program, info: DeviceInfo) -> None:
+    nvrtc.cubin(program, int(info.architecture.removeprefix("sm_")))
+
+
 class Context:
     """A GPU's primary context, which NVIDIA's libraries expect, or a new one if that is taken."""
 
     peer_copy_modes: tuple[Mode, ...] = ("push", "pull")
 
     def __init__(self, info: DeviceInfo) -> None:
-        gpu = next((gpu for gpu in _gpus() if _uuid(gpu) == info.uuid), None)
-        if gpu is None:
-            raise DeviceError(f"the driver no longer lists {info.uuid}", cure=_DRIVER_CURE)
-        self.gpu = gpu
+        self.gpu = gpu = _find(info)
         self._capability = _capability(gpu)
         self._is_primary = int(gpu) not in _primaries
         if self._is_primary:

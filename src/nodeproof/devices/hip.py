@@ -75,6 +75,17 @@ def _check_shape(_kernel: object, groups: Any, _y: Any, _z: Any, threads: Any, *
         raise DeviceError(f"a launch of {groups * threads} threads is over HIP's {_MOST_THREADS}")
 
 
+def _target(info: DeviceInfo) -> str:
+    """With an override, the runtime loads only code for the target that it pretends to have."""
+    overridden = any(name.startswith("HSA_OVERRIDE_GFX_VERSION") for name in os.environ)
+    return "" if overridden else info.architecture
+
+
+def compile_for(program: Program, info: DeviceInfo) -> None:
+    if target := _target(info):
+        hiprtc.code_object(program, target)
+
+
 class Driver:
     """HIP, bound to one GPU."""
 
@@ -87,9 +98,7 @@ class Driver:
         if self.gpu not in _gpus() or _text("DeviceGetPCIBusId", self.gpu) != info.pci_address:
             message = f"HIP no longer lists {info.pci_address} as {info.name}"
             raise DeviceError(message, cure=DRIVER_CURE)
-        # With an override, the runtime loads only code for the target that it pretends to have.
-        overridden = any(name.startswith("HSA_OVERRIDE_GFX_VERSION") for name in os.environ)
-        self._target = "" if overridden else info.architecture
+        self._target = _target(info)
         # HIP may read a module's image long after loading it.
         self._images: list[bytes] = []
 

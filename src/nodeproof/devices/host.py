@@ -127,6 +127,8 @@ class HostDevice:
 
     def close(self) -> None:
         self._team.dismiss()
+        while self._mappings:
+            self._mappings.popitem()[1].close()
 
 
 open_device = HostDevice

@@ -111,12 +111,21 @@ class OpenClQueue:
         self._copies.clear()
 
 
+_kept: dict[str, Any] = {}
+
+
+@translated()
+def keep_open(info: DeviceInfo) -> None:
+    if info.name not in _kept:
+        _kept[info.name] = cl.Context([find(info)])
+
+
 class OpenClDevice:
     @translated()
     def __init__(self, info: DeviceInfo, context: Any = None) -> None:
         self.info = info
         self._device = find(info)
-        self._context = context or cl.Context([self._device])
+        self._context = context or _kept.get(info.name) or cl.Context([self._device])
         # A GPU's driver may move any buffer to the card before a kernel.
         self.reaches_pinned = not info.is_gpu
         self._mappings: dict[int, Any] = {}

@@ -74,6 +74,8 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         watchdog=bool(optional(device, "kernel_exec_timeout_nv")),
         cores=device.max_compute_units,
         scratch_bytes=device.local_mem_size,
+        # OpenCL does not tell.
+        exclusive=_is_gpu(device),
         has_double="cl_khr_fp64" in device.extensions.split(),
         architecture=device.platform.name.strip(),
         driver=device.driver_version.strip(),

@@ -134,7 +134,7 @@ class Device(Protocol):
     def queue(self) -> Queue: ...
 
     def close(self) -> None:
-        """Gives back all but the buffers, which their owner releases first."""
+        """Gives everything back. A job must call it, since its worker goes on to other jobs."""
 
 
 @runtime_checkable

@@ -50,7 +50,7 @@ def not_installed(backend: Backend) -> Unusable:
     return Unusable(device=backend.name, reason=reason, cure=backend.install_cure())
 
 
-def _visible_count(backend: Backend) -> int | None:
+def visible_count(backend: Backend) -> int | None:
     """How many cards the environment lets this back end see, if it says."""
     counts = []
     for variable in backend.visibility:
@@ -64,7 +64,7 @@ def _visible_count(backend: Backend) -> int | None:
 
 def _unseen(gpu: pci.BusGpu, backend: Backend, outcome: list[DeviceInfo] | Unusable) -> Unusable:
     seen = 0 if isinstance(outcome, Unusable) else len(outcome)
-    visible = _visible_count(backend)
+    visible = visible_count(backend)
     excuse, withheld = gpu.excuse, gpu.is_withheld
     if not excuse and visible is not None and seen >= visible:
         excuse = f"{next(name for name in backend.visibility if name in os.environ)} hides it"
@@ -89,7 +89,7 @@ def unusable_gpus(surveyed: Surveyed) -> list[Unusable]:
         cards = [gpu for gpu in on_bus if gpu.vendor == backend.vendor]
         unseen = [gpu for gpu in cards if pci_slot(gpu.address) not in listed]
         unusable += [_unseen(gpu, backend, outcome) for gpu in unseen]
-        granted = not cards and backend.has_device_nodes() and _visible_count(backend) != 0
+        granted = not cards and backend.has_device_nodes() and visible_count(backend) != 0
         if isinstance(outcome, Unusable) and (granted or (outcome.survey_lost and not cards)):
             unusable.append(outcome)
     return unusable

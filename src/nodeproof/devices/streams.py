@@ -147,22 +147,27 @@ class StreamDevice:
         self.driver = driver
         self._modules: list[Any] = []
         self._streams: list[Stream] = []
+        self._buffers: dict[int, Buffer] = {}
+
+    def _own(self, buffer: Buffer) -> Buffer:
+        self._buffers[buffer.handle] = buffer
+        return buffer
 
     def free_bytes(self) -> int:
         free, _ = self.driver.call("MemGetInfo")
         return int(free)
 
     def allocate(self, size_bytes: int) -> Buffer:
-        return Buffer(size_bytes, int(self.driver.call("MemAlloc", size_bytes)))
+        return self._own(Buffer(size_bytes, int(self.driver.call("MemAlloc", size_bytes))))
 
     def allocate_managed(self, size_bytes: int) -> Buffer:
         address = int(self.driver.call("MemAllocManaged", size_bytes, _ATTACH_GLOBAL))
-        return Buffer(size_bytes, address)
+        return self._own(Buffer(size_bytes, address))
 
     def allocate_pinned(self, size_bytes: int) -> Buffer:
         address = int(self.driver.call("MemHostAlloc", size_bytes, _HOST_PORTABLE | _HOST_MAPPED))
         handle = int(self.driver.call("MemHostGetDevicePointer", address, 0))
-        return Buffer(size_bytes, handle, host_address=address)
+        return self._own(Buffer(size_bytes, handle, host_address=address))
 
     def aliases(self, size_bytes: int) -> AbstractContextManager[Sequence[Buffer]]:
         return nullcontext(())
@@ -188,6 +193,7 @@ class StreamDevice:
         return Reach(ours.peer_copy_modes, kernel=True)
 
     def release(self, buffer: Buffer) -> None:
+        self._buffers.pop(buffer.handle, None)
         if buffer.host_address is None:
             self.driver.call("MemFree", buffer.handle)
         else:
@@ -218,6 +224,8 @@ class StreamDevice:
     def close(self) -> None:
         for stream in self._streams:
             stream.close()
+        for buffer in list(self._buffers.values()):
+            self.release(buffer)
         for module in self._modules:
             self.driver.call("ModuleUnload", module)
         self.driver.close()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
+from nodeproof.kernels import run_store
 from nodeproof.model.files import write_atomically
 
 _DIGEST_BYTES = 32
@@ -40,18 +41,17 @@ def _digest(name: str, code: bytes) -> bytes:
 
 
 def cached(compile_code: Callable[[], bytes], source: str, target: str, compiler: str) -> bytes:
-    folder = _folder()
-    if folder is None:
-        return compile_code()
     # With the user in the key, those who share a folder never replace each other's files.
     key = "\0".join((source, target, compiler, str(os.geteuid())))
+    if (folder := _folder()) is None:
+        return run_store.once(key, compile_code)
     path = folder / hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError), path.open("rb") as file:
         digest, code = file.read(_DIGEST_BYTES), file.read()
         # This code will run, perhaps as root: take it only from our own user, and only whole.
         if os.fstat(file.fileno()).st_uid == os.geteuid() and digest == _digest(path.name, code):
             return code
-    code = compile_code()
+    code = run_store.once(key, compile_code)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(path, _digest(path.name, code) + code, mode=0o600)

@@ -38,6 +38,8 @@ class DeviceInfo(Struct, frozen=True, kw_only=True):
     max_buffer_bytes: int | None = None
     # A display's watchdog kills long launches.
     watchdog: bool = False
+    # It may take only one process at a time.
+    exclusive: bool = False
     cores: int = 0
     # The most shared memory that a group of threads can have.
     scratch_bytes: int = 0

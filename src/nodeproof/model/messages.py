@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Generic, Literal, Protocol
 
+import msgspec
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
@@ -60,6 +61,7 @@ class Job(Struct, Generic[Plan], frozen=True, kw_only=True, tag=True):
     subject: Subject = "processor"
     # It moves data between devices, so another run on any device slows it.
     is_joint: bool = False
+    runs_alone: bool = False
     ranks: Ranks | None = None
     local_rank: LocalRank | None = None
     # 1 asks for milestones, 2 for one after each batch of a sweep as well.
@@ -151,6 +153,18 @@ class Ended(Struct, frozen=True, tag=True):
 
 
 Task = Survey | Read | Job
+
+
+class Order(Struct, frozen=True):
+    """One line of a worker's input. The task has its types only once its module is loaded."""
+
+    module: str
+    task: msgspec.Raw
+    environment: dict[str, str] = {}
+    # `keep`: more orders may follow. `ahead`: only do the job's `preparations`.
+    mode: Literal["last", "keep", "ahead"] = "last"
+
+
 Event = (
     Found
     | Snapshot

@@ -143,6 +143,8 @@ class Result(Struct, Generic[Plan, Evidence], kw_only=True):
     # Neither holds the other: time in which the worker was suspended is not time under test.
     duration_s: float = 0.0
     paused_s: float = 0.0
+    # Of `duration_s`, the time in which the subject worked on the test.
+    load_s: float = 0.0
 
     def __post_init__(self) -> None:
         self.plan = facts.typed("plan", self.plan)

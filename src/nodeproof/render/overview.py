@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nodeproof.model.hardware import is_host
-from nodeproof.model.quantities import format_range, plural
+from nodeproof.model.quantities import format_duration, format_range, plural
 from nodeproof.model.report import Report, Result, values_of
 from nodeproof.render.text import Line, status_table
 from nodeproof.render.views import Shown, Viewed, readable, worst_status
@@ -34,10 +34,28 @@ def _groups(check: Shown | None, results: list[Result]) -> Iterator[tuple[str, l
             yield group[0].device if len(group) == 1 else plural(len(group), noun), group
 
 
+def _load(check: str, results: Sequence[Result], report: Report) -> str:
+    """Of the device that had the least, over all cycles."""
+    cycles = [one for one in report.results if one.check == check]
+    seconds = min(sum(c.load_s for c in cycles if c.device == one.device) for one in results)
+    if not seconds:
+        return ""
+    return format_duration(seconds) if seconds >= 0.1 else f"{max(1, round(1000 * seconds))} ms"
+
+
 def overview(by_check: dict[str, list[Result]], report: Report, checks: Viewed) -> Iterator[Line]:
     rows = [
-        (name, worst_status(group), where, _digest(checks.get(name), group, report))
+        (
+            name,
+            worst_status(group),
+            where,
+            _load(name, group, report),
+            _digest(checks.get(name), group, report),
+        )
         for name, results in by_check.items()
         for where, group in _groups(checks.get(name), results)
     ]
-    return status_table(("Check", "status", "on", "covered"), rows)
+    headings = ("Check", "status", "on", "under load", "covered")
+    if any(row[3] for row in rows):
+        return status_table(headings, rows, right=(3,))
+    return status_table(headings[:3] + headings[4:], [row[:3] + row[4:] for row in rows])

@@ -48,6 +48,7 @@ def stages(
     once, timed = _with_part("once", names), _with_part("timed", names)
     # The timed checks share what the others leave of a cycle. Without any, the others go round.
     cycled = [*([] if timed else once), *_with_part("each cycle", names), *timed]
+    session.prepare(level_stage(name, level, devices, options.seed) for name in names)
     with clock.watching():
         deadline = clock.now() + level.duration_s
 

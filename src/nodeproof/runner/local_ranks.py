@@ -22,7 +22,8 @@ from nodeproof.model.messages import Event, Job, Task
 from nodeproof.model.trouble import Trouble
 from nodeproof.runner.job_control import suspending_workers
 from nodeproof.runner.options import Options
-from nodeproof.runner.supervisor import Stop, python_environment, supervise
+from nodeproof.runner.process import Stop, python_environment
+from nodeproof.runner.supervisor import supervise
 from nodeproof.runner.worker import tie_to_parent
 from nodeproof.system import launchers
 

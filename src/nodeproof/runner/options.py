@@ -12,7 +12,8 @@ from nodeproof.model.messages import Event, Task
 from nodeproof.model.quantities import parse_count, parse_duration
 from nodeproof.model.report import Report
 from nodeproof.runner.limits_file import load_limits
-from nodeproof.runner.supervisor import Stop
+from nodeproof.runner.pool import Pool
+from nodeproof.runner.process import Stop
 
 Observer = Callable[[Task, Event], None]
 
@@ -25,6 +26,7 @@ class Options:
     strict: bool
     limits: Limits = field(default_factory=Limits)
     stop: Stop = field(default_factory=Stop)
+    pool: Pool = field(default_factory=Pool)
     observe: Observer = lambda task, event: None
     # Gets the report as it stands, where a run may be killed without warning.
     checkpoint: Callable[[Report], None] = lambda report: None

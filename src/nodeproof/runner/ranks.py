@@ -16,7 +16,8 @@ from nodeproof.model.text import printable
 from nodeproof.model.trouble import Trouble
 from nodeproof.runner import local_ranks
 from nodeproof.runner.options import Observer, Options
-from nodeproof.runner.supervisor import memory_shortage, supervise
+from nodeproof.runner.process import memory_shortage
+from nodeproof.runner.supervisor import supervise
 from nodeproof.runner.tracker import Tracker
 from nodeproof.system import launchers
 
@@ -58,7 +59,7 @@ def _without_mpi(
         replace(job, local_rank=messages.LocalRank(n, len(jobs), socket))
         for n, job in enumerate(jobs)
     ]
-    troubles = supervise(placed, hear, options.timeout_s, options.stop)
+    troubles = supervise(placed, hear, options.timeout_s, options.stop, options.pool)
     if options.stop.cause is _HALTED:
         options.stop.cause = None
     return next(filter(None, troubles), None)

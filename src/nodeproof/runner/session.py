@@ -1,7 +1,9 @@
 """One run, from finding the devices to the judged report."""
 
+import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -10,18 +12,18 @@ from typing import NamedTuple
 from msgspec import structs
 
 from nodeproof.checks.contract import Source
-from nodeproof.checks.registry import CHECKS, OBSERVATIONS, SOURCES
-from nodeproof.devices import selection
-from nodeproof.model.hardware import DeviceInfo
-from nodeproof.model.messages import Stage
+from nodeproof.checks.registry import CHECKS, OBSERVATIONS, SOURCES, WORK
+from nodeproof.devices import Backend, selection
+from nodeproof.model.hardware import DeviceInfo, is_host
+from nodeproof.model.messages import Job, Stage
 from nodeproof.model.report import Report, Result
 from nodeproof.model.version import VERSION
 from nodeproof.reports import judge
 from nodeproof.runner.concurrent_runs import ConcurrentRuns
 from nodeproof.runner.options import Options
-from nodeproof.runner.remeasure import confirmed
+from nodeproof.runner.process import Stop
+from nodeproof.runner.remeasure import Remeasurer
 from nodeproof.runner.stages import run_stage
-from nodeproof.runner.supervisor import Stop
 from nodeproof.runner.survey import excused_addresses, survey
 from nodeproof.runner.telemetry import TelemetryLog
 from nodeproof.system import clock, cpus, pci
@@ -55,6 +57,20 @@ def _is_superseded(old: Result, new: Sequence[Result]) -> bool:
     )
 
 
+def _cards_expected(backends: Sequence[Backend]) -> int:
+    """Before any driver has answered."""
+    on_bus = [gpu.vendor for gpu in pci.gpus() if not gpu.excuse]
+    counts = (
+        min(
+            on_bus.count(one.vendor) or one.has_device_nodes(),
+            selection.visible_count(one) or math.inf,
+        )
+        for one in backends
+        if one.is_installed() and selection.visible_count(one) != 0
+    )
+    return int(sum(counts))
+
+
 class Session:
     """`checks` are those of the run. Without any, it takes no snapshots."""
 
@@ -71,8 +87,16 @@ class Session:
         self._observations = [OBSERVATIONS[name] for name in checks if name in OBSERVATIONS]
         self._log = TelemetryLog(self._sources() if checks else [])
         backends = selection.backends_to_survey(options.device_names)
-        surveyed = survey(backends, options, self._log)
-        self.chosen = choose(options.device_names, surveyed)
+        jobs = [WORK[name].module for name in checks if name in WORK]
+        with self._closing_on_error():
+            if jobs and (cards := _cards_expected(backends)):
+                installed = (one.name for one in backends if one.vendor and one.is_installed())
+                drivers = [f"nodeproof.devices.{name}" for name in ("host", *installed)]
+                options.pool.open([*jobs, *drivers], spares=cards + 1)
+            surveyed = survey(backends, options, self._log)
+            self.chosen = choose(options.device_names, surveyed)
+        if jobs and not all(is_host(device.name) for device in self.chosen.devices):
+            options.pool.open(jobs, spares=0)
         self._gpu_count = selection.gpu_count(surveyed) if backends else None
         self._gpus_on_bus = None if backends else sum(gpu.is_for_work for gpu in pci.gpus())
         self._log.health.excused = excused_addresses(self._log.health, self.chosen)
@@ -83,6 +107,15 @@ class Session:
         # Beyond the time in which this process was suspended too.
         self.workers_paused_s = 0.0
         self._next_checkpoint = time.monotonic() + (0 if level == "burn-in" else _CHECKPOINT_S)
+
+    @contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        """A program that calls us goes on living, and must not keep our workers."""
+        try:
+            yield
+        except BaseException:
+            self._options.pool.close(0, self._options.stop)
+            raise
 
     def _sources(self) -> list[Source]:
         asked = [source for one in self._observations for source in one.sources]
@@ -147,21 +180,35 @@ class Session:
         self.workers_paused_s += max(0, longest_s - (clock.paused_s() - before_s))
         return results
 
+    def prepare(self, stages: Iterable[Stage]) -> None:
+        self._options.pool.prepare(job for one in stages for job in one if isinstance(job, Job))
+
+    def _run_stages(self, stages: Iterable[Stage | InCycle]) -> None:
+        remeasurer = Remeasurer(self._judged, self._run_stage, self._level, self.chosen.devices)
+        for planned in stages:
+            stage, cycle = planned if isinstance(planned, InCycle) else (planned, None)
+            self._on_change([])
+            new = self._run_stage(stage)
+            if cycle:
+                new = self._judged([structs.replace(one, cycle=cycle) for one in new])
+            elif not self._options.stop.cause:
+                new = remeasurer.confirmed(stage, new)
+            self.results[:] = [*(old for old in self.results if not _is_superseded(old, new)), *new]
+
     def run(self, planner: Planner) -> Report:
-        options, results = self._options, self.results
-        with self._others.announced():
-            for planned in planner(self.chosen.devices):
-                stage, cycle = planned if isinstance(planned, InCycle) else (planned, None)
-                self._on_change([])
-                new = self._run_stage(stage)
-                if cycle:
-                    new = self._judged([structs.replace(one, cycle=cycle) for one in new])
-                elif not options.stop.cause:
-                    new = confirmed(stage, new, self._judged, self._run_stage)
-                results[:] = [*(old for old in results if not _is_superseded(old, new)), *new]
-        if results:
-            self._look_again()
-        return self.report(results, options.seed)
+        """A planner that yields its stages one by one must call `prepare` itself."""
+        options = self._options
+        with self._closing_on_error(), self._others.announced():
+            stages = planner(self.chosen.devices)
+            if isinstance(stages, list):
+                self.prepare(stages)
+            self._run_stages(stages)
+            options.pool.dismiss(readers_too=False)
+            if self.results:
+                self._look_again()
+        for name, trouble in options.pool.close(options.timeout_s, options.stop).items():
+            self.results.append(Result(check="devices", device=name, trouble=trouble))
+        return self.report(self.results, options.seed)
 
     def _look_again(self) -> None:
         """The counters matter most when a worker has died."""

@@ -29,7 +29,7 @@ def _run_workers(
 ) -> None:
     """After a hang or a crash, a fresh worker takes up what is left, if the job has steps."""
     for losses in range(1, _MOST_LOSSES + 1):
-        troubles, again = supervise(tasks, hear, options.timeout_s, options.stop), []
+        troubles, again = supervise(tasks, hear, options.timeout_s, options.stop, options.pool), []
         for job, trouble in zip(tasks, troubles, strict=True):
             if isinstance(job, Read):
                 if trouble and not trouble.was_told_to_end:
@@ -63,7 +63,10 @@ def run_stage(
         options.observe(task, event)
 
     workers = [task for task in stage if not isinstance(task, Skip) and not is_rank(task)]
-    _run_workers(workers, tracker, hear, options)
+    in_turn = [job for job in jobs if job.runs_alone]
+    _run_workers([task for task in workers if task not in in_turn], tracker, hear, options)
+    for job in in_turn:
+        _run_workers([job], tracker, hear, options)
     for job in filter(is_rank, jobs):
         tracker.end(job, ranks.run_here(job, tracker, hear, options))
     skips = (task for task in stage if isinstance(task, Skip))

@@ -34,7 +34,8 @@ def survey(
     surveys = [Survey(backend.name) for backend in backends if backend.is_installed()]
     troubles = (log or TelemetryLog([])).take("before", options, surveys, on_event)
     for task, trouble in zip(surveys, troubles, strict=True):
-        if trouble:
+        # A survey that had answered loses nothing by a slow exit.
+        if trouble and isinstance(surveyed[task.backend], Unusable):
             surveyed[task.backend] = _not_surveyed(task.backend, trouble)
     return surveyed
 

@@ -64,7 +64,9 @@ class TelemetryLog:
             on_other(task, event)
             options.observe(task, event)
 
-        troubles = supervise([*reads, *others], on_event, options.timeout_s, options.stop)
+        troubles = supervise(
+            [*reads, *others], on_event, options.timeout_s, options.stop, options.pool
+        )
         for read, trouble in zip(reads, troubles, strict=False):
             if trouble:
                 self.trouble = unread(read, trouble)

@@ -26,6 +26,7 @@ class Tracker:
         earlier = self._results[key]
         merged = self._results[key] = WORK[update.check].merge(earlier, update)
         merged.duration_s = max(earlier.duration_s, update.duration_s)
+        merged.load_s = max(earlier.load_s, update.load_s)
         merged.paused_s = max(earlier.paused_s, update.paused_s)
 
     def hear(self, task: Task, event: Event) -> None:

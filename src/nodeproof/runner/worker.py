@@ -1,9 +1,11 @@
-"""A worker process: reads one task on stdin, and writes events to its own pipe.
+"""A worker process: reads orders on stdin, and writes events to its own pipe.
 
-Run as `python -m nodeproof.runner.worker PIPE_FD PARENT_PID MODULE`.
+Run as `python -m nodeproof.runner.worker PIPE_FD PARENT_PID [MODULE...]`. It loads these modules
+while it waits for its first order.
 """
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -15,6 +17,8 @@ from types import ModuleType
 
 import msgspec
 
+from nodeproof import devices
+from nodeproof.kernels import run_store
 from nodeproof.model import messages
 from nodeproof.model.errors import MAKE_ROOM, DeviceError, OutOfMemoryError, describe_bug
 from nodeproof.model.report import Verdict
@@ -89,25 +93,64 @@ def _trouble_from(error: Exception) -> Trouble:
     return Trouble(kind="crashed", detail=f"the worker {describe_bug(error)}", cure=cure)
 
 
+def _prepare(module: ModuleType, job: messages.Job) -> None:
+    """Several workers get the same jobs, and each step falls to the first that reaches it."""
+    steps = module.preparations(job) if hasattr(module, "preparations") else ()
+    for number, step in enumerate(steps):
+        if run_store.claim(f"{job.check} {job.subject_names} {job.plan} {number}"):
+            with suppress(Exception):  # The job itself will meet the same error, and report it.
+                step()
+
+
+def _obey(order: messages.Order, send: messages.Send) -> messages.Task:
+    os.environ.update(order.environment)
+    module = import_module(order.module)
+    task: messages.Task = msgspec.json.decode(order.task, type=messages.Task)
+    if not isinstance(task, messages.Job) or order.mode == "last":
+        _perform(module, task, send)
+    elif order.mode == "ahead":
+        _prepare(module, task)
+    else:
+        cores = os.sched_getaffinity(0)
+        send(messages.Progress("opening the device"))
+        for info in task.devices:
+            devices.keep_open(info)
+        _perform(module, task, send)
+        # The next job finds the process as this one did.
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores)
+        gc.collect()
+    return task
+
+
+def _serve(send: messages.Send) -> None:
+    for name in sys.argv[3:]:
+        with suppress(Exception):  # The order that needs it will meet the same error.
+            import_module(name)
+    gc.freeze()
+    for line in iter(sys.stdin.buffer.readline, b""):
+        order = msgspec.json.decode(line, type=messages.Order)
+        send(messages.Progress("starting"))
+        task = _obey(order, send)
+        send(messages.Ended())
+        if messages.is_rank(task) and order.mode == "last":
+            # MPICH takes leave of its launcher in an exit handler.
+            ctypes.CDLL(None).exit(0)
+        if order.mode == "last":
+            return
+
+
 def main() -> None:
     pipe, parent_pid = map(int, sys.argv[1:3])
     tie_to_parent(parent_pid)
     with suppress(OSError):  # If memory runs out, the kernel should kill us and not a user's job.
         Path("/proc/self/oom_score_adj").write_text("1000")
     send = _Pipe(pipe)
-    send(messages.Progress("starting"))
     try:
         with clock.watching(owns_signals=True):
-            module = import_module(sys.argv[3])  # First, or the plan would have no type.
-            task = msgspec.json.decode(sys.stdin.buffer.readline(), type=messages.Task)
-            _perform(module, task, send)
+            _serve(send)
     except Exception as error:
         send(messages.Ended(_trouble_from(error)))
-    else:
-        send(messages.Ended())
-        if messages.is_rank(task):
-            # MPICH takes leave of its launcher in an exit handler.
-            ctypes.CDLL(None).exit(0)
     # A driver's exit handlers can hang on a sick card, and the kernel cleans up anyway.
     os._exit(0)
 

@@ -76,7 +76,7 @@ def test_a_product_that_was_never_made_is_all_wrong(plant):
     assert (code, phase["mismatches"]) == (1, phase["side"] ** 2)
 
 
-def cold_furnace(device):
+def unprepared_load(device):
     queue = device.queue()
     multiplier = OwnKernel(device, queue, "fp32")
     multiplier.shapes = [Shape(768, 16), Shape(768, 32)]
@@ -86,8 +86,9 @@ def cold_furnace(device):
 def test_matrices_that_were_never_filled_prove_nothing(monkeypatch):
     monkeypatch.setattr(Verifier, "fill", lambda *_: None)
     with opened("host") as device:
-        gemm_load = cold_furnace(device)
-        assert gemm_load.prepare(["exact"], lambda: None) is False
+        gemm_load = unprepared_load(device)
+        gemm_load.prepare(["exact"], lambda: None)
+        assert gemm_load.prove(device.queue()) is False
         gemm_load.release()
 
 
@@ -96,13 +97,13 @@ def test_a_slow_device_gets_smaller_products_but_one_pause_does_not(monkeypatch,
     seconds = iter(times)
     monkeypatch.setattr(GemmLoad, "_seconds", lambda *_: next(seconds))
     with opened("host") as device:
-        assert cold_furnace(device).shape.depth == depth
+        assert unprepared_load(device).shape.depth == depth
 
 
 def test_a_burn_leaves_the_worker_room(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 33 << 20)
     with opened("host") as device, pytest.raises(OutOfMemoryError, match="33 MiB is free"):
-        cold_furnace(device)
+        unprepared_load(device)
 
 
 @pytest.mark.slow

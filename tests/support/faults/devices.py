@@ -1,5 +1,9 @@
 """Back ends that show other devices than they have, or drop work."""
 
+import fcntl
+import os
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from support.planting import assign, fault, wrap
@@ -27,7 +31,7 @@ def one_card_as_two():
     def twice(survey):
         return [replace(survey()[0], name=f"cuda:{index}") for index in (0, 1)]
 
-    assign("nodeproof.runner.supervisor.environment_for", lambda _: {})
+    assign("nodeproof.runner.process.environment_for", lambda _: {})
 
 
 @fault
@@ -43,3 +47,31 @@ def force_peer_access():
     def mapped(_, device, size_bytes):
         kept.append(device.aliases(size_bytes))
         return kept[-1].__enter__()[0].at(0, size_bytes)
+
+
+@fault
+def log_calls(target, log):
+    """Each call adds a line with the process's number."""
+
+    @wrap(target)
+    def logged(function, *arguments):
+        with Path(log).open("a") as file:
+            file.write(f"{os.getpid()}\n")
+        return function(*arguments)
+
+
+@fault
+def exclusive_mode(folder):
+    """Like a card in exclusive-process mode, an OpenCL device refuses a second process."""
+    held = {}
+
+    @wrap("nodeproof.devices.opencl.survey")
+    def exclusive(survey):
+        return [replace(info, exclusive=True) for info in survey()]
+
+    @wrap("nodeproof.devices.opencl.OpenClDevice.__init__")
+    def opened(start, device, info, *rest):
+        if info.name not in held:
+            held[info.name] = os.open(Path(folder, info.name), os.O_CREAT)
+            fcntl.flock(held[info.name], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        start(device, info, *rest)

@@ -29,4 +29,4 @@ def sigterm_after_stage():
 @fault
 def unkillable_workers():
     assign("os.killpg", lambda group, number: None)
-    assign("nodeproof.runner.supervisor._GRACE_S", 0.2)
+    assign("nodeproof.runner.process.GRACE_S", 0.2)

@@ -12,7 +12,7 @@ CHECK = Check(
     evidence=BurnEvidence,
     at_level=plan.level_jobs,
     in_burn_in="timed",
-    work=Work(f"{__name__}.job"),
+    work=Work(f"{__name__}.job", shorten=plan.shortened),
     rules=RULES,
     views=Views(table=text.coverage, digest=text.digest, title="Burn", blocks=html.blocks),
     comparison=Comparison(),

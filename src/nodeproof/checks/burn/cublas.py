@@ -32,20 +32,24 @@ def precisions(architecture: str) -> list[Precision]:
     return ["bf16", "tf32", "fp32", "fp64"] if modern else ["fp32", "fp64"]
 
 
+def load() -> ctypes.CDLL:
+    extra = nvidia.extra()
+    # CUDA 12's library also runs on a driver for 13.
+    names = (f"libcublas.so.{major}" for major in ((13, 12) if extra == "cuda13" else (12,)))
+    wheels, variables = ["nvidia/cu13/lib", "nvidia/cublas/lib"], ["CUDA_HOME", "CUDA_PATH"]
+    path = next(filter(None, (find_library(name, wheels, variables) for name in names)), None)
+    cure = f"Run: pip install 'nodeproof[{extra}-all]'"
+    if path is None:
+        raise DeviceError("cuBLAS is not installed", cure=cure)
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise DeviceError(f"cuBLAS cannot be loaded: {error}", cure=cure) from None
+
+
 class Library:
     def __init__(self, stream: Stream) -> None:
-        extra = nvidia.extra()
-        # CUDA 12's library also runs on a driver for 13.
-        names = (f"libcublas.so.{major}" for major in ((13, 12) if extra == "cuda13" else (12,)))
-        wheels, variables = ["nvidia/cu13/lib", "nvidia/cublas/lib"], ["CUDA_HOME", "CUDA_PATH"]
-        path = next(filter(None, (find_library(name, wheels, variables) for name in names)), None)
-        cure = f"Run: pip install 'nodeproof[{extra}-all]'"
-        if path is None:
-            raise DeviceError("cuBLAS is not installed", cure=cure)
-        try:
-            self._library = ctypes.CDLL(str(path))
-        except OSError as error:
-            raise DeviceError(f"cuBLAS cannot be loaded: {error}", cure=cure) from None
+        self._library = load()
         self._stream, self._handle = stream, c_void_p()
         self._check("Create_v2", self._library.cublasCreate_v2(byref(self._handle)))
         self.call("SetStream_v2", c_void_p(int(stream.handle)))
@@ -62,6 +66,9 @@ class Library:
 
     def call(self, function: str, *arguments: object) -> None:
         self._check(function, getattr(self._library, f"cublas{function}")(self._handle, *arguments))
+
+    def close(self) -> None:
+        self.call("Destroy_v2")
 
 
 class Cublas:

@@ -141,16 +141,20 @@ class GemmLoad:
             beat()
         return groups
 
-    def prepare(self, data: Sequence[Data], beat: Callable[[], None]) -> bool | None:
-        """Makes the first products. Says whether the exact one was proved, if there is one."""
-        sets = {kind: self._matrices(self.shape, kind) for kind in data}
-        groups = self._groups(next(iter(sets.values())).golden.size_bytes, beat)
+    def prepare(self, data: Sequence[Data], beat: Callable[[], None]) -> None:
+        """Makes the first products, which all later ones must equal."""
+        self._sets = {kind: self._matrices(self.shape, kind) for kind in data}
+        groups = self._groups(next(iter(self._sets.values())).golden.size_bytes, beat)
         self.output_bytes = sum(group.whole.size_bytes for group in groups)
-        self._turns = zip(cycle(sets.values()), cycle(groups))
-        if "exact" not in sets:
+        self._turns = zip(cycle(self._sets.values()), cycle(groups))
+        self._queue.finish()
+
+    def prove(self, queue: Queue) -> bool | None:
+        """Whether the first exact product is right, if there is one. It only reads the matrices."""
+        if "exact" not in self._sets:
             return None
         layout = (self._formats, self.shape, self._multiplier.tile)
-        return proof.is_product(self._queue, sets["exact"], *layout, self._seed)
+        return proof.is_product(queue, self._sets["exact"], *layout, self._seed)
 
     def _place(self, element: int) -> tuple[int, int]:
         rows, columns = self._multiplier.tile

@@ -1,17 +1,20 @@
 """One device's burn, in its worker."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from nodeproof.checks.burn import cublas
-from nodeproof.checks.burn.engines import Multiplier, OwnKernel
+from nodeproof.checks.burn import cublas, verifier
+from nodeproof.checks.burn.engines import Multiplier, OwnKernel, program_for
 from nodeproof.checks.burn.gemm_load import GemmLoad
 from nodeproof.checks.burn.model import BurnEvidence, BurnPlan, Phase, Precision, WrongElement
 from nodeproof.checks.burn.verifier import COPIES, SLOTS, Verifier
 from nodeproof.checks.jobs import Reporter
-from nodeproof.devices import open_device
+from nodeproof.devices import compile_ahead, open_device
+from nodeproof.devices.protocol import Queue
 from nodeproof.devices.streams import Stream
 from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import Job, Progress, Send
@@ -59,6 +62,14 @@ class _Rates:
             hot = phase.tflops[bisect_right(phase.ends_s, self._cold_s) :]
             yield Measurement.timed("flops", "TFLOP/s", hot or phase.tflops, params)
             yield Measurement.timed("first_flops", "TFLOP/s", self._cold, params, comparable=False)
+
+
+def preparations(job: Job[BurnPlan]) -> Iterator[Callable[[], object]]:
+    card = job.devices[0]
+    yield partial(compile_ahead, verifier.PROGRAM, card)
+    if card.backend == "cuda":
+        yield cublas.load  # A first read of its 500 MB from the disk can take seconds.
+    yield partial(compile_ahead, program_for("float"), card)
 
 
 class BurnRun:
@@ -109,6 +120,7 @@ class BurnRun:
                 rates.add(
                     _Batch(groups * COPIES * load.shape.flops / 1e12, now_s - before_s, now_s)
                 )
+            self._reporter.load_s += now_s - before_s
             phase.products = load.products
             phase.mismatches += sum(mismatch.wrong for mismatch in mismatches)
             spots = [
@@ -133,13 +145,23 @@ class BurnRun:
             self._device, self._queue, self._verifier, multiplier, precision, self._seed
         )
         phase = Phase(precision=precision, engine=multiplier.engine, **load.shape._asdict())
-        phase.proved = load.prepare(self._plan.data, beat)
+        load.prepare(self._plan.data, beat)
         self._evidence.heats.append(phase)
         self._evidence.output_bytes = load.output_bytes
-        self._update()
-        if self._plan.includes_setup:
-            seconds = max(_LEAST_SHARE * seconds, seconds - self._reporter.elapsed_s)
-        self._hold(load, phase, seconds, later_s)
+
+        def prove(queue: Queue) -> None:
+            phase.proved = load.prove(queue)
+
+        with ThreadPoolExecutor(1) as prover:
+            proof = prover.submit(prove, self._device.queue())
+            # A card need not wait for the host's proof. The host's own load would slow it.
+            if self._device.info.shares_host_memory:
+                proof.result()
+            self._update()
+            if self._plan.includes_setup:
+                seconds = max(_LEAST_SHARE * seconds, seconds - self._reporter.elapsed_s)
+            self._hold(load, phase, seconds, later_s)
+            proof.result()
         load.release()
 
     def run(self) -> None:
@@ -148,6 +170,9 @@ class BurnRun:
         for done, precision in enumerate(precisions, start=1):
             self._burn(precision, each_s, each_s * (len(precisions) - done))
         self._update(finished=True)
+        if self._library:
+            self._library.close()
+        self._device.close()
 
 
 def run(job: Job[BurnPlan], send: Send) -> None:

@@ -17,7 +17,7 @@ class BurnPlan(Struct, frozen=True, kw_only=True, tag="burn", tag_field="kind"):
     # One after another. None of them: the one that loads this device most.
     precisions: tuple[Precision, ...] = ()
     data: tuple[Data, ...] = ("exact", "random")
-    # A level's time includes the set-up.
+    # The time is a burn-in's, which includes the set-up.
     includes_setup: bool = False
 
 

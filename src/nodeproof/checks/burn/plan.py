@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import get_args
 
+from msgspec.structs import replace
+
 from nodeproof.checks.burn.model import BurnPlan, Data, Precision
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
@@ -10,8 +12,8 @@ from nodeproof.model.messages import Job, Read, Stage
 from nodeproof.model.quantities import parse_choice, parse_duration, split_list
 from nodeproof.model.report import Skip
 
-# The standard level's seconds, by the least count of GPUs.
-_STANDARD_S = {0: 3.0, 1: 8.0, 2: 14.0}
+# Under load, at the standard level.
+_STANDARD_S, _STANDARD_WITH_GPU_S = 3.0, 18.0
 _SAMPLE_S = 1.0
 
 
@@ -37,6 +39,13 @@ def jobs_for(plan: BurnPlan, devices: Sequence[DeviceInfo], seed: int) -> Stage:
 def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> Stage:
     if level.name == "quick":
         return [Skip(check="burn", reason="it is not part of the quick level")]
-    gpus = sum(device.is_gpu for device in devices)
-    seconds = level.duration_s or max(s for least, s in _STANDARD_S.items() if gpus >= least)
-    return jobs_for(BurnPlan(duration_s=seconds, includes_setup=True), devices, seed)
+    if level.duration_s:
+        return jobs_for(BurnPlan(duration_s=level.duration_s, includes_setup=True), devices, seed)
+    has_gpu = any(device.is_gpu for device in devices)
+    return jobs_for(
+        BurnPlan(duration_s=_STANDARD_WITH_GPU_S if has_gpu else _STANDARD_S), devices, seed
+    )
+
+
+def shortened(plan: BurnPlan, seconds: float) -> BurnPlan:
+    return replace(plan, duration_s=seconds, includes_setup=True)

@@ -24,7 +24,7 @@ CHECK: Check[model.ComputePlan, model.ComputeEvidence] = Check(
     evidence=model.ComputeEvidence,
     at_level=plan.level_jobs,
     in_burn_in="once",
-    work=Work(f"{__name__}.job"),
+    work=Work(f"{__name__}.job", shorten=plan.shortened),
     rules=RULES,
     views=Views(table=text.coverage, digest=text.digest, title="Throughput", blocks=html.blocks),
     comparison=Comparison(_settings),

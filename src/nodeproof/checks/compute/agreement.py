@@ -20,8 +20,9 @@ from nodeproof.system import clock
 _SHIFTS = (0, 101)
 _LEAST_ROUNDS = 3
 # Enough to reach every multiprocessor of a GPU many times over.
-_MOST_DEVICE_EVENTS = 2**17
-_DEVICE_LAUNCH_S = 0.005
+_MOST_DEVICE_EVENTS = 2**20
+# Long enough that a card works for most of the time, though the host compares after each launch.
+_DEVICE_LAUNCH_S = 0.03
 # Of the distinct events. One thread uploads for all cores, so many cores get fewer each.
 _HOST_COPIES, _LEAST_COPIES, _MOST_COPIES = 512, 2, 16
 # The kernels keep their scratch on the stack.
@@ -38,7 +39,9 @@ class _Replica:
         self, evaluator: Evaluator, known: Known, events: int, core: int | None = None
     ) -> None:
         self._evaluator, self._known, self.core = evaluator, known, core
-        self.batches = [evaluator.upload(known.tiled(events, shift)) for shift in _SHIFTS]
+        self.batches = [
+            evaluator.upload_repeated(known.shifted(shift), events) for shift in _SHIFTS
+        ]
         self.rounds, self.best_rate = 0, 0.0
         self.tally: Tally | None = None
 

@@ -1,17 +1,20 @@
 """One process's matrix element, compiled for one device."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nodeproof.checks.compute import simd as simd_levels
-from nodeproof.checks.compute.kernels import gpu, layouts
+from nodeproof.checks.compute.kernels import layouts
 from nodeproof.checks.compute.processes import HOST_COPIES, PROCESSES
 from nodeproof.devices.protocol import Buffer, Device, Launch
 from nodeproof.kernels.emit_reals import Precision
 from nodeproof.system import memory
 
+# So many events fill whole pages, at which a view may start.
+_EVENTS_PER_PAGES = 256
 _TYPES: dict[Precision, type[np.floating]] = {"double": np.float64, "float": np.float32}
 
 
@@ -36,8 +39,7 @@ class Evaluator:
             layout = layouts.for_cpu(self._process, precision, self.simd)
         else:
             self.simd = "gpu"
-            shape = gpu.shape_for(self._process, precision, info.scratch_bytes)
-            layout = layouts.for_gpu(self._process, precision, shape)
+            layout = layouts.for_card(self._process, precision, info.scratch_bytes)
         self._kernel, self._lanes = device.build(layout.program)["evaluate"], layout.lanes
         # A granule is a vector of events, or those of a group of threads.
         if self.simd == "gpu":
@@ -48,6 +50,8 @@ class Evaluator:
             self.granule, self._items_per_granule = layout.lanes, 1
         self.compiler, self.queue = device.compiler(), device.queue()
         self._table = self._buffer_of(layout.table)
+        # The seconds of all its launches.
+        self.load_s = 0.0
 
     def _buffer_of(self, content: bytes) -> Buffer:
         buffer = self._device.allocate(len(content))
@@ -59,14 +63,36 @@ class Evaluator:
         room_bytes = min(memory.available_bytes() // HOST_COPIES, self._device.free_bytes() // 2)
         return room_bytes // self._process.event_bytes
 
-    def upload(self, momenta: NDArray[np.floating]) -> Batch:
-        """One event or more, as (events, particles, 4). The first also fills the last granule."""
+    def _laid_out(self, momenta: NDArray[np.floating]) -> bytes:
+        """The first event also fills the last granule."""
         events, granules = len(momenta), -(-len(momenta) // self.granule)
         padded = np.empty((granules * self.granule, 4 * self._process.particles), self._type)
         padded[:events], padded[events:] = momenta.reshape(events, -1), momenta[0].ravel()
-        laid_out = padded.reshape(-1, self._lanes, padded.shape[1]).swapaxes(1, 2)
-        values = self._device.allocate(len(padded) * padded.itemsize)
-        return Batch(events, granules, self._buffer_of(laid_out.tobytes()), values)
+        return padded.reshape(-1, self._lanes, padded.shape[1]).swapaxes(1, 2).tobytes()
+
+    def _batch(self, events: int, content: bytes) -> Batch:
+        """If the content is too short for the events, the device repeats it."""
+        granules, real_bytes = -(-events // self.granule), np.dtype(self._type).itemsize
+        values = self._device.allocate(granules * self.granule * real_bytes)
+        momenta = self._device.allocate(values.size_bytes * 4 * self._process.particles)
+        self.queue.write(momenta, 0, content)
+        filled = len(content)
+        while size_bytes := min(filled, momenta.size_bytes - filled):
+            target, source = (self._device.view(momenta, at, size_bytes) for at in (filled, 0))
+            self.queue.copy(target, source, 0, size_bytes)
+            self.queue.finish()
+            filled += size_bytes
+        return Batch(events, granules, momenta, values)
+
+    def upload(self, momenta: NDArray[np.floating]) -> Batch:
+        """One event or more, as (events, particles, 4)."""
+        return self._batch(len(momenta), self._laid_out(momenta))
+
+    def upload_repeated(self, momenta: NDArray[np.floating], events: int) -> Batch:
+        """These events over and over. A card gets only the first few megabytes from the host."""
+        period = len(momenta) * math.lcm(self.granule, _EVENTS_PER_PAGES)
+        sent = min(events, period) if self.simd == "gpu" else events
+        return self._batch(events, self._laid_out(np.resize(momenta, (sent, *momenta.shape[1:]))))
 
     def spoil(self, batch: Batch) -> None:
         """All bits set is a NaN."""

@@ -26,6 +26,7 @@ def timed(evaluator: Evaluator, batch: Batch, repeats: int = 1) -> tuple[Values,
     start = queue.mark()
     queue.launch(launches)
     (seconds,) = queue.seconds_between([start, queue.mark()])
+    evaluator.load_s += seconds
     return evaluator.download(batch), max(seconds, _CLOCK_TICK_S) / repeats
 
 
@@ -43,7 +44,7 @@ def busy_batch(
 
     events, most_events = whole(DISTINCT_EVENTS), min(most_events, evaluator.room_events() // 2)
     while True:
-        batch = evaluator.upload(known.tiled(events))
+        batch = evaluator.upload_repeated(known.momenta, events)
         values, seconds = timed(evaluator, batch)
         check(values)
         if seconds < 4 * launch_s:  # The first launch pays for cold caches.

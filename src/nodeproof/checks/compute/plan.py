@@ -5,7 +5,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from nodeproof.checks.compute.model import PRECISIONS, AgreementPlan, Case, TablePlan
+from nodeproof.checks.compute.model import PRECISIONS, AgreementPlan, Case, ComputePlan, TablePlan
 from nodeproof.checks.compute.processes import HOST_COPIES, PROCESSES
 from nodeproof.checks.compute.simd import NAMES, levels
 from nodeproof.model.errors import UsageError
@@ -31,7 +31,7 @@ MAX_THREADS = 2**16
 _BATCH_BYTES = GIB
 
 # From the moment that the worker has started.
-_QUICK_S, _STANDARD_S, _STANDARD_WITH_GPU_S, _MOST_BURN_IN_S = 0.9, 2.8, 6.5, 120.0
+_QUICK_S, _STANDARD_S, _MOST_BURN_IN_S = 0.9, 2.8, 120.0
 _BURN_IN_SHARE = 1 / 30
 
 
@@ -118,18 +118,22 @@ def _cases(level: Level, device: DeviceInfo) -> tuple[Case, ...]:
         if device.has_double or precision == "float"
     ]
     if level.name == "quick" and device.backend != "host":
-        return (cases[0],)  # Its compiler needs most of the time for one kernel.
-    if level.name == "standard" and device.backend != "host" and device.has_double:
-        # Two large kernels take too long to compile, and nothing else here tries its float units.
-        cases[1] = Case(process="ggttg", precision="float")
+        return (cases[0],)
     if level.name != "quick" and device.backend == "host":
         # Scalar instructions may take other paths through a core.
         cases.append(Case(process="ggttg", precision="double", simd="none"))
     return tuple(cases)
 
 
+def shortened(plan: ComputePlan, seconds: float) -> ComputePlan:
+    match plan:
+        case AgreementPlan():
+            return replace(plan, budget_s=min(plan.budget_s, seconds))
+    return plan
+
+
 def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
-    budget_s = _STANDARD_WITH_GPU_S if any(device.is_gpu for device in devices) else _STANDARD_S
+    budget_s = _STANDARD_S
     if level.name == "quick":
         budget_s = _QUICK_S
     elif level.duration_s:

@@ -97,6 +97,8 @@ class ComputeRun:
                     runs=outcome.runs,
                 )
                 self._record(cell, outcome.rates)
+                # The host's cores all add to it at once.
+                self.reporter.load_s += evaluator.load_s / max(1, len(outcome.runs))
             else:
                 self.evidence.gaps.append(Gap(case=case, cause="reference"))
             evaluator.close()

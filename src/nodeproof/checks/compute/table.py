@@ -39,7 +39,7 @@ def _measure(
                 f"there is room for {room:,} events, and not for {plan.events:,}",
                 cure="Give fewer --events, or stop the other processes that hold this memory.",
             )
-        batch = evaluator.upload(known.tiled(plan.events))
+        batch = evaluator.upload_repeated(known.momenta, plan.events)
         values, seconds = timed(evaluator, batch)
         tally.add(values)
     else:

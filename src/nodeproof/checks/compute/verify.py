@@ -6,6 +6,7 @@ new events would.
 """
 
 import hashlib
+import pickle
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ from nodeproof.checks.compute.golden import Golden
 from nodeproof.checks.compute.model import Accuracy, Divergence, Run
 from nodeproof.checks.compute.processes import PROCESSES
 from nodeproof.checks.compute.rambo import Array
+from nodeproof.kernels import run_store
 from nodeproof.model.seeds import key_for
 
 Values = NDArray[Any]
@@ -37,14 +39,12 @@ class Known:
     momenta: Array
     values: Array
 
-    def tiled(self, events: int, shift: int = 0) -> Array:
+    def shifted(self, shift: int) -> Array:
         """Place `i` holds event `i + shift`, counted round and round."""
-        return np.resize(np.roll(self.momenta, -shift, axis=0), (events, *self.momenta.shape[1:]))
+        return np.roll(self.momenta, -shift, axis=0)
 
 
-@cache
-def known_events(name: str, seed: int) -> Known | None:
-    """The same in every worker of a run. None if the reference misses its golden values."""
+def _reference(name: str, seed: int) -> Known | None:
     process, golden = PROCESSES[name], Golden(name)
     random = np.random.default_rng(key_for(seed, "compute", name))
     momenta = rambo.tame_events(process, DISTINCT_EVENTS, random)
@@ -52,6 +52,14 @@ def known_events(name: str, seed: int) -> Known | None:
     if not golden.matches(values[DISTINCT_EVENTS:], "double"):
         return None
     return Known(momenta, values[:DISTINCT_EVENTS])
+
+
+@cache
+def known_events(name: str, seed: int) -> Known | None:
+    """The same in every worker of a run. None if the reference misses its golden values."""
+    shared = run_store.once(f"events {name} {seed}", lambda: pickle.dumps(_reference(name, seed)))
+    known: Known | None = pickle.loads(shared)
+    return known
 
 
 def accuracy(values: Values, expected: Array) -> Accuracy:
@@ -90,15 +98,15 @@ class Tally:
 
     def add(self, values: Values, shift: int = 0) -> None:
         once = np.roll(_bits(self._usual), -shift)
-        expected = np.tile(once, -(-len(values) // len(once)))[: len(values)]
-        differs = _bits(values) != expected
+        rows, rest = np.split(_bits(values), [len(values) // len(once) * len(once)])
+        differs = np.append(rows.reshape(-1, len(once)) != once, rest != once[: len(rest)])
         self._compared += len(values)
         self._slips += int(np.count_nonzero(differs))
         if self._slips and not self._first_slip:
             place, form = int(differs.argmax()), f"#0{2 + 2 * values.itemsize}x"
             self._first_slip = Divergence(
                 event=(place + shift) % DISTINCT_EVENTS,
-                expected=format(int(expected[place]), form),
+                expected=format(int(once[place % len(once)]), form),
                 actual=format(int(_bits(values)[place]), form),
             )
 

@@ -2,7 +2,8 @@
 
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count
 
 from nodeproof.checks.jobs import Reporter, Sampler
@@ -11,11 +12,14 @@ from nodeproof.checks.memtest.catalogue import CORE_TESTS, TESTS, Setup, chosen_
 from nodeproof.checks.memtest.log import Outcome
 from nodeproof.checks.memtest.model import MemtestEvidence, MemtestPlan, Milestone
 from nodeproof.checks.memtest.planting import Sites, flip
+from nodeproof.checks.memtest.programs import family_of, program_for
 from nodeproof.checks.memtest.region import Region
 from nodeproof.checks.memtest.sweeper import Sweeper
 from nodeproof.checks.memtest.sweeps import Sweep
-from nodeproof.devices import open_device
+from nodeproof.devices import compile_ahead, open_device
+from nodeproof.devices.protocol import Device
 from nodeproof.model.errors import OutOfMemoryError
+from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.messages import Halt, Job, Narration, Progress, Send
 from nodeproof.model.quantities import GIB, WORD_BYTES, format_size
 from nodeproof.model.seeds import key_for
@@ -31,6 +35,24 @@ _HEARTBEAT_S = 0.1
 _UPDATE_S = 1.0
 
 
+def _open(info: DeviceInfo, plan: MemtestPlan) -> Device:
+    if info.backend != "host" or not plan.spare_cores:
+        return open_device(info)
+    from nodeproof.devices.host import HostDevice
+
+    return HostDevice(info, threads=max(info.cores - plan.spare_cores, -(-info.cores // 2)))
+
+
+def _sweeps_to_load(test: int) -> list[Sweep]:
+    return TESTS[test].sweeps(Setup(key=0, region_words=2, iterations=1))
+
+
+def preparations(job: Job[MemtestPlan]) -> Iterator[Callable[[], None]]:
+    sweeps = (sweep for test in job.plan.tests for sweep in _sweeps_to_load(test))
+    for family in dict.fromkeys(family_of(step) for sweep in sweeps for step in sweep.steps):
+        yield partial(compile_ahead, program_for(family), job.devices[0])
+
+
 class MemoryRun:
     def __init__(self, job: Job[MemtestPlan], send: Send) -> None:
         plan, self._reporter = job.plan, Reporter(job, send)
@@ -42,12 +64,12 @@ class MemoryRun:
         self._wait_due_s = 0.0
 
         self._enter("opening the device")
-        self._device = open_device(job.devices[0])
+        self._device = _open(job.devices[0], plan)
         self._tell(Milestone(kind="opened"))
         self._sweeper = Sweeper(self._device)
         for test in plan.tests:
             self._enter("compiling")
-            self._sweeper.load(TESTS[test].sweeps(Setup(key=0, region_words=2, iterations=1)))
+            self._sweeper.load(_sweeps_to_load(test))
         self._region = Region(self._device, plan)
         self._claim()
         self._tell(Milestone(kind="claimed", size_bytes=self._region.size_bytes))
@@ -182,7 +204,9 @@ class MemoryRun:
             planted = self._inject(sweep) if first_cover and self._plan.inject else {}
             paused_s = clock.paused_s()
             outcome = self._run_sweep(sweep, test)
-            self._accumulator.add_timing(test, pass_number, outcome, clock.paused_s() == paused_s)
+            is_whole = clock.paused_s() == paused_s
+            self._accumulator.add_timing(test, pass_number, outcome, is_whole)
+            self._reporter.load_s += outcome.seconds if is_whole else 0
             moved_bytes += outcome.bytes_moved
             if records := self._accumulator.add(outcome, test, pass_number, number, planted):
                 wrong = outcome.mismatches

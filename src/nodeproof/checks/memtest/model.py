@@ -31,6 +31,8 @@ class MemtestPlan(Struct, frozen=True, kw_only=True, tag="memtest", tag_field="k
     pattern: str | None = None
     # Test pinned host memory, through the device.
     mapped: bool = False
+    # Cores that the host's test leaves idle, so that the GPUs' workers never wait for one.
+    spare_cores: int = 0
 
 
 class Mismatch(Struct, frozen=True, kw_only=True):

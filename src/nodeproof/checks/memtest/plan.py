@@ -20,9 +20,9 @@ MAX_ITERATIONS = 10**6
 MAX_PASSES = 2**31 - 1
 MAX_INJECTED = 10_000
 
-_QUICK_S, _STANDARD_S, _STANDARD_GPU_S = 3.0, 13.0, 31.0
+_QUICK_S, _STANDARD_S, _STANDARD_GPU_S = 3.0, 13.0, 28.0
 # The host claims by an estimate, and may overrun. It should still end when the GPUs do.
-_STANDARD_BESIDE_GPU_S = 26.0
+_STANDARD_BESIDE_GPU_S = 20.0
 
 
 def parse_plan(
@@ -97,6 +97,8 @@ def jobs_for(plan: MemtestPlan, devices: Sequence[DeviceInfo], seed: int) -> lis
 
 
 def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
+    gpus = sum(device.is_gpu for device in devices)
+
     def plan(device: DeviceInfo) -> MemtestPlan:
         if level.name == "burn-in":
             return MemtestPlan(
@@ -105,13 +107,17 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[J
         if level.name == "quick":
             max_bytes = None if device.is_gpu else GIB
             return MemtestPlan(tests=catalogue.QUICK_TESTS, budget_s=_QUICK_S, max_bytes=max_bytes)
-        with_gpu = any(other.is_gpu for other in devices)
-        host_s = _STANDARD_BESIDE_GPU_S if with_gpu else _STANDARD_S
+        host_s = _STANDARD_BESIDE_GPU_S if gpus else _STANDARD_S
         budget_s = _STANDARD_GPU_S if device.is_gpu else host_s
         return MemtestPlan(tests=catalogue.STANDARD_TESTS, budget_s=budget_s)
 
     allowance = _allowance_bytes(devices)
-    return [_job(device, plan(device), allowance, seed) for device in devices]
+    plans = (replace(plan(one), spare_cores=0 if one.is_gpu else gpus) for one in devices)
+    return [_job(*pair, allowance, seed) for pair in zip(devices, plans, strict=True)]
+
+
+def shortened(plan: MemtestPlan, seconds: float) -> MemtestPlan:
+    return replace(plan, budget_s=seconds)
 
 
 def selftest_jobs(devices: Sequence[DeviceInfo], seed: int) -> list[Job]:

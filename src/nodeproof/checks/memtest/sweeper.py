@@ -12,6 +12,8 @@ from nodeproof.model.quantities import WORD_BYTES
 
 # The log is read, and progress is told, after this many chunks on each NUMA node.
 _BATCH_CHUNKS = 32
+# A card idles from the end of one batch to the start of the next.
+_CARD_BATCH_CHUNKS = 96
 
 
 def spans_of(chunks: Sequence[Buffer]) -> list[Span]:
@@ -26,7 +28,9 @@ class Sweeper:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.queue = device.queue()
-        self._batch = _BATCH_CHUNKS * max(1, len(device.info.numa_nodes))
+        info = device.info
+        chunks = _BATCH_CHUNKS if info.shares_host_memory else _CARD_BATCH_CHUNKS
+        self._batch = chunks * max(1, len(info.numa_nodes))
         self._log = device.allocate(log_bytes(self._batch))
         self._probes = device.allocate(4 * BLOCK_WORDS)
         self._kernels: dict[programs.Family, dict[str, Kernel]] = {}

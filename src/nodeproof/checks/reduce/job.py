@@ -1,21 +1,28 @@
 """Sums the array on one device with each kernel, and records every answer."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
+
+import msgspec
 
 from nodeproof.checks.jobs import Reporter, Sampler
 from nodeproof.checks.reduce import model, programs
 from nodeproof.checks.reduce.array import Array, Part
-from nodeproof.checks.reduce.golden import golden_sum
+from nodeproof.checks.reduce.golden import Golden, golden_sum
 from nodeproof.checks.reduce.reducer import MOST_RUNS, Reducer
-from nodeproof.devices import open_device
+from nodeproof.devices import compile_ahead, open_device
+from nodeproof.devices.payload import program_for
 from nodeproof.devices.protocol import Device
+from nodeproof.kernels import run_store
 from nodeproof.model.messages import Job, Progress, Send
 from nodeproof.model.report import Measurement, Params
 from nodeproof.model.seeds import key_for
 
 _SAMPLES = 15
+# A worker that waits for another's golden sum tells of no progress, so that wait must be short.
+_MOST_SHARED_ELEMENTS = 2**28
 # A sample repeats the sum for about this long, so that its two time stamps weigh nothing.
 _SAMPLE_S = 0.002
 # A clock may be too coarse for an empty sum.
@@ -26,6 +33,7 @@ class _Timing(NamedTuple):
     series: model.Series
     first_s: float
     samples_s: list[float]
+    load_s: float
 
 
 def _time(
@@ -49,8 +57,9 @@ def _time(
     samples = Sampler(least, _SAMPLES, plan.budget_s - first.seconds_per_run).run(measure)
     answers = Counter(value for batch in batches for value in batch.sums)
     found = [model.Answer(value=value, runs=runs) for value, runs in answers.most_common()]
+    load_s = sum(batch.seconds_per_run * len(batch.sums) for batch in batches)
     series = model.Series(kernel=name, answers=found)
-    return _Timing(series, first.seconds_per_run, samples or [first.seconds_per_run])
+    return _Timing(series, first.seconds_per_run, samples or [first.seconds_per_run], load_s)
 
 
 def _measurements(
@@ -72,6 +81,23 @@ def _measurements(
     return found
 
 
+def _golden(job: Job[model.ReducePlan], on_progress: Callable[[float], None]) -> Golden:
+    plan, key = job.plan, key_for(job.seed, "reduce")
+    make = partial(golden_sum, plan, key, on_progress)
+    if plan.elements > _MOST_SHARED_ELEMENTS:
+        return make()
+    shared = run_store.once(f"golden {key} {plan}", lambda: msgspec.json.encode(make()))
+    return msgspec.json.decode(shared, type=Golden)
+
+
+def preparations(job: Job[model.ReducePlan]) -> Iterator[Callable[[], object]]:
+    plan, card = job.plan, job.devices[0]
+    yield partial(compile_ahead, program_for(programs.formula_for(plan.dtype, plan.fill)), card)
+    yield partial(compile_ahead, programs.tuned(plan.dtype), card)
+    if plan.elements <= _MOST_SHARED_ELEMENTS:
+        yield partial(_golden, job, lambda share: None)
+
+
 class _Run:
     def __init__(self, job: Job, plan: model.ReducePlan, send: Send) -> None:
         self._job, self._plan, self._send = job, plan, send
@@ -89,8 +115,8 @@ class _Run:
         for _ in array.fill():
             send(Progress("filling the array"))
         evidence.buffers = len(array.parts)
-        evidence.golden, evidence.golden_s = golden_sum(
-            plan, key, lambda share: send(Progress(f"golden sum, {share:.0%}"))
+        evidence.golden, evidence.golden_s = _golden(
+            self._job, lambda share: send(Progress(f"golden sum, {share:.0%}"))
         )
         # The tuned kernel is first, so the first touch of managed memory is its own.
         names: tuple[model.KernelName, ...] = ("tuned", "naive") if plan.with_naive else ("tuned",)
@@ -99,6 +125,7 @@ class _Run:
             reducer = Reducer(device, plan.dtype, name, key_for(self._job.seed, "reduce", name))
             timing = _time(reducer, name, array.parts, plan, send)
             evidence.series.append(timing.series)
+            self._reporter.load_s += timing.load_s
             self._measurements += _measurements(timing, plan, evidence)
             self.update()
             reducer.close()

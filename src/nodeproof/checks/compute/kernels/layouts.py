@@ -1,5 +1,6 @@
 """A process's kernel for one kind of device, and how it wants its events."""
 
+import pickle
 from functools import partial
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from nodeproof.checks.compute.kernels import cpu, gpu
 from nodeproof.checks.compute.kernels.gpu_plan import WARP
 from nodeproof.checks.compute.processes import Process
 from nodeproof.checks.compute.simd import SIMD
+from nodeproof.kernels import run_store
 from nodeproof.kernels.emit_reals import BYTES, Precision, Vector
 from nodeproof.kernels.program import Program
 
@@ -45,3 +47,17 @@ def for_gpu(process: Process, precision: Precision, shape: gpu.Shape) -> Layout:
     )
     table = gpu.table(process, precision, shape).tobytes()
     return Layout(program, table, 1 if shape.events else WARP, shape.events)
+
+
+def for_card(process: Process, precision: Precision, scratch_bytes: int) -> Layout:
+    """Tracing takes up to seconds, so one process of a run does it for all."""
+
+    def traced() -> bytes:
+        shape = gpu.shape_for(process, precision, scratch_bytes)
+        program, *rest = for_gpu(process, precision, shape)
+        return pickle.dumps((program.c(), program.threads, program.scratch_bytes, *rest))
+
+    shared = run_store.once(f"layout {process.name} {precision} {scratch_bytes}", traced)
+    source, threads, needed_bytes, *rest = pickle.loads(shared)
+    program = Program(("evaluate",), lambda: source, str, threads, scratch_bytes=needed_bytes)
+    return Layout(program, *rest)
