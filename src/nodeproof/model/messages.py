@@ -60,6 +60,7 @@ class Job(Struct, Generic[Plan], frozen=True, kw_only=True, tag=True):
     subject: Subject = "processor"
     # It moves data between devices, so another run on any device slows it.
     is_joint: bool = False
+    runs_alone: bool = False
     ranks: Ranks | None = None
     local_rank: LocalRank | None = None
     # 1 asks for milestones, 2 for one after each batch of a sweep as well.

@@ -43,3 +43,9 @@ def force_peer_access():
     def mapped(_, device, size_bytes):
         kept.append(device.aliases(size_bytes))
         return kept[-1].__enter__()[0].at(0, size_bytes)
+
+    @wrap("nodeproof.devices.streams.StreamDevice.release")
+    def only_pinned(release, device, buffer):
+        # MemFree refuses mapped memory.
+        if buffer.host_address is not None:
+            release(device, buffer)

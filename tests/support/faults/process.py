@@ -23,7 +23,7 @@ PLACES = {
         "nodeproof.checks.memtest.job.MemoryRun.run",
         attrgetter("_device.info.name"),
     ),
-    "link setup": ("nodeproof.checks.links.fabric.Fabric._own_end", lambda _, info: info.name),
+    "link setup": ("nodeproof.checks.links.fabric.Fabric._claim", lambda _, info: info.name),
     "message loop": ("nodeproof.checks.comm.communicator.Communicator.run", None),
     "roll call": ("nodeproof.checks.comm.size_sweep.take_corruptions", None),
 }

@@ -21,6 +21,7 @@ from nodeproof.model.seeds import key_for
 _LEAST_COPY_S = 0.0005
 _FEWEST_COPIES = 4
 _GATE_TRIES = 3
+_UNTIMED_COPY_BYTES = 16 * MIB
 
 
 class WrongDataError(Exception):
@@ -64,6 +65,12 @@ class BandwidthMeter:
 
     def keep_busy(self, size_bytes: int, during: Callable[[], None]) -> None:
         self.batch(size_bytes, min(COPIES, self._room_bytes // size_bytes - 1), while_busy=during)
+
+    def verify(self) -> int:
+        """Copies and checks two slots, with no timing. It gives the bytes that arrived."""
+        size_bytes = min(_UNTIMED_COPY_BYTES, whole_words(self._room_bytes // 2))
+        self.batch(size_bytes, 1, gated=False)
+        return 2 * size_bytes
 
     def _least_bytes(self) -> int:
         """A CPU's copies must not fit in its cache."""

@@ -48,6 +48,15 @@ class Owner:
     def cycles(self) -> Payloads:
         return Payloads(self.device, programs.next_line)
 
+    def close(self) -> None:
+        made = vars(self)  # Asking for a cached property would make it.
+        if "chase" in made:
+            self.device.release(self.chase[1])
+        if "cycles" in made:
+            self.cycles.close()
+        self.payloads.close()
+        self.device.close()
+
 
 class Part(NamedTuple):
     """A stretch of an end's memory."""

@@ -4,15 +4,19 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import comb, inf
+
+from msgspec import structs
 
 from nodeproof.checks.jobs import Reporter, Sampler
 from nodeproof.checks.links.bandwidth import BandwidthMeter, WrongDataError
 from nodeproof.checks.links.batch import Fault, room_bytes, run_batch
 from nodeproof.checks.links.fabric import Fabric
 from nodeproof.checks.links.latency import latency_us
-from nodeproof.checks.links.model import Damage, LinksEvidence, LinksPlan, keeper
+from nodeproof.checks.links.model import Damage, LeftOut, LinksEvidence, LinksPlan, keeper
 from nodeproof.checks.links.paths import Paths
 from nodeproof.checks.links.scenarios import HOST, Scenario, every_scenario, host_copies
+from nodeproof.checks.links.tiers import Pair, Tiers, count_left_out, in_tiers
 from nodeproof.model.hardware import PcieLink, is_host
 from nodeproof.model.messages import Attempt, Job, Progress, Send
 from nodeproof.model.quantities import KIB, MIB, whole_words
@@ -23,6 +27,12 @@ from nodeproof.system import clock, topology
 _SAMPLE_S = 0.025
 # Filling and checking take about this many times as long again as a sample's copies.
 _OVERHEAD = 3
+# Starting Python, which the job's own clock does not see.
+_WORKER_START_S = 0.5
+# Closing the devices takes up to this share of the time that setting them up took.
+_CLOSING_SHARE = 0.5
+# A lone GPU idles while the host's own paths are timed.
+_BESIDE_ONE_GPU_S = 0.3
 _SWEEP_BYTES = [4 * KIB * 4**power for power in range(9)]
 _RUNTIME_VARIABLES = ("HSA_ENABLE_SDMA", "HSA_ENABLE_PEER_SDMA")
 
@@ -33,9 +43,9 @@ class LinksRun:
         self._job, self._plan, self._send = job, job.plan, send
         self._stage = ""
         self._left_s: float | None = None
-        self._fabric = Fabric(job, job.plan, self._announce)
+        self._fabric = Fabric(job, self._announce, self._beat)
         self._paths = Paths(self._fabric)
-        self._described: set[tuple[str, str]] = set()
+        self._described: set[Pair] = set()
 
     def _beat(self) -> None:
         self._send(Progress(self._stage, self._left_s))
@@ -54,7 +64,7 @@ class LinksRun:
             linked = (gpu for gpu in fabric.gpus if (gpu, HOST) in fabric.reaches)
             return [scenario for gpu in linked for scenario in host_copies(gpu)]
         scenarios = list(every_scenario(fabric.gpus, fabric.nodes, fabric.reaches))
-        firsts: dict[tuple[str, str], Scenario] = {}
+        firsts: dict[Pair, Scenario] = {}
         for scenario in (one for one in scenarios if len(one.routes) == 1 and self._plan.sweep):
             firsts.setdefault((scenario.source, scenario.target), scenario)
         return scenarios + [
@@ -138,35 +148,81 @@ class LinksRun:
 
     def _perform(self, scenario: Scenario, sample_s: float) -> None:
         self._announce(scenario.name, scenario.ends)
+        untimed_bytes = 0
         try:
             if scenario.is_latency:
                 self._latency(scenario)
-            else:
+            elif scenario.is_timed:
                 self._bandwidth(scenario, sample_s)
+            else:
+                meter = BandwidthMeter(self._fabric, scenario, self._job.seed, self._beat)
+                untimed_bytes = meter.verify()
         except WrongDataError as error:
             for fault in error.faults:
                 self._blame(scenario, fault)
         for pair in {route[:2] for route in scenario.routes} - self._described:
             self._described.add(pair)
-            self._add(pair, LinksEvidence(paths=[self._paths.describe(*pair)]))
+            path = structs.replace(self._paths.describe(*pair), untimed_bytes=untimed_bytes)
+            self._add(pair, LinksEvidence(paths=[path]))
+
+    def _tiers(self) -> Tiers:
+        if self._plan.budget_s is None:
+            return Tiers(self._scenarios(), [])
+        return in_tiers(self._scenarios(), self._fabric.cards, self._fabric.nodes)
+
+    def _deadline_s(self) -> float:
+        """For the last scenario, from the job's start. Asked when the set-up has just ended."""
+        if self._plan.budget_s is None:
+            return inf
+        if self._job.done:
+            # The lost worker has had the budget, so only what is never dropped is left to do.
+            return 0.0
+        return self._plan.budget_s - _WORKER_START_S - _CLOSING_SHARE * self._reporter.elapsed_s
+
+    def _work_through(self, tiers: Tiers, deadline_s: float) -> list[Scenario]:
+        """It gives the scenarios that there was no time for."""
+        required = [one for one in tiers.required if one.name not in self._job.done]
+        todo = required + [one for one in tiers.optional if one.name not in self._job.done]
+        began, last_s = clock.now(), 0.0
+        for number, scenario in enumerate(todo):
+            now, left = clock.now(), len(todo) - number
+            is_optional = number >= len(required)
+            if scenario.is_host_only and len(self._fabric.gpus) == 1:
+                deadline_s = min(deadline_s, self._reporter.elapsed_s + _BESIDE_ONE_GPU_S)
+            spare_s = deadline_s - self._reporter.elapsed_s
+            if is_optional and spare_s <= last_s:
+                return todo[number:]
+            self._left_s = max(0, min((now - began) * left / number, spare_s)) if number else None
+            share_s = spare_s / left / (self._plan.samples + 1) / _OVERHEAD
+            self._perform(scenario, min(_SAMPLE_S, share_s))
+            last_s = clock.now() - now
+        return []
+
+    def _unjoined(self) -> list[LeftOut]:
+        fabric = self._fabric
+        total = 0 if self._plan.host_links_only else comb(len(fabric.gpus), 2)
+        count = total - sum(not is_host(one) for one, _ in fabric.pairs())
+        return [LeftOut(group="partition pair", count=count, total=total)] if count else []
 
     def run(self) -> None:
+        names = self._job.subject_names
+        if traced := self._fabric.traced_steps():
+            for name in names:
+                self._add([name], LinksEvidence(traced=traced))
+        self._fabric.set_up()
         settings = {name: os.environ[name] for name in _RUNTIME_VARIABLES if name in os.environ}
         for name in (name for name in self._fabric.gpus if name.startswith("hip")):
             self._add([name], LinksEvidence(environment=settings))
-        todo = [scenario for scenario in self._scenarios() if scenario.name not in self._job.done]
-        began = clock.now()
-        for number, scenario in enumerate(todo):
-            now, left = clock.now(), len(todo) - number
-            self._left_s = (now - began) * left / number if number else None
-            sample_s = _SAMPLE_S
-            if self._plan.budget_s:
-                share_s = (self._plan.budget_s - self._reporter.elapsed_s) / left
-                sample_s = min(sample_s, share_s / (self._plan.samples + 1) / _OVERHEAD)
-            self._perform(scenario, sample_s)
-        for name in self._job.subject_names:
+        tiers = self._tiers()
+        planned = tiers.required + tiers.optional
+        done = (one for one in planned if one.name in self._job.done)
+        self._described = {route[:2] for one in done for route in one.routes}
+        skipped = self._work_through(tiers, self._deadline_s())
+        if left_out := count_left_out(planned, skipped) + self._unjoined():
+            self._add([HOST if HOST in names else names[0]], LinksEvidence(left_out=left_out))
+        for name in names:
             self._reporter.update(LinksEvidence(), subject=name, finished=True)
-        # The worker's exit frees the memory, sooner than the drivers would.
+        self._fabric.close()
 
 
 def run(job: Job[LinksPlan], send: Send) -> None:

@@ -19,6 +19,8 @@ from nodeproof.model.wrong_data import WrongData
 
 Pattern = Literal["one-way", "duplex", "one-to-many", "many-to-one", "local"]
 Engine = Literal["copy", "kernel"]
+# What a level may leave out, the most wanted first.
+Group = Literal["local", "one-way", "latency", "duplex", "fan", "partition pair"]
 
 
 def keeper(ends: Sequence[str], selected: Sequence[str]) -> str:
@@ -35,7 +37,7 @@ class LinksPlan(Struct, frozen=True, kw_only=True, tag="links", tag_field="kind"
     samples: int = 3
     sweep: bool = False
     timeline: bool = False
-    # A level's time. It shortens samples, and never drops a path.
+    # A level's time. It shortens samples and drops scenarios, but never a physical link.
     budget_s: float | None = None
 
 
@@ -53,6 +55,8 @@ class Path(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Of a GPU's link to the host: the GPU's NUMA node, and that of its pinned memory.
     device_numa: int | None = None
     memory_numa: int | None = None
+    # What a level verified without timing it. The path has a rate only if time was left for one.
+    untimed_bytes: int = 0
 
     @property
     def has_far_memory(self) -> bool:
@@ -113,6 +117,14 @@ class LostStep(Struct, frozen=True, kw_only=True):
     trouble: Trouble
 
 
+class LeftOut(Struct, frozen=True, kw_only=True):
+    """The scenarios of one group, or the pairs of devices, that a level had no time for."""
+
+    group: Group
+    count: int
+    total: int
+
+
 class LinksEvidence(Struct, kw_only=True, tag="links", tag_field="kind"):
     """One device's part: what left it, and both directions of its link to the host."""
 
@@ -122,18 +134,28 @@ class LinksEvidence(Struct, kw_only=True, tag="links", tag_field="kind"):
     losses: list[LostStep] = []
     # The variables that change how the runtime copies.
     environment: dict[str, str] = {}
+    # Of the whole job, so only one of its results has it.
+    left_out: list[LeftOut] = []
+    # Steps on many devices at once whose loss a fresh worker traced to one of them.
+    traced: list[str] = []
 
 
 LinksResult = Result[LinksPlan, LinksEvidence]
 
 
 def merge(earlier: LinksResult, update: LinksResult) -> LinksResult:
+    """It only appends, so that an update costs the same however many came before it."""
     whole, part = earlier.evidence or LinksEvidence(), update.evidence
-    # A fresh worker describes paths again, and a diagnosis adds to its damage.
-    known = {(path.source, path.target) for path in whole.paths}
-    whole.paths += [path for path in part.paths if (path.source, path.target) not in known]
-    diagnosed = [replace(damage, staged_intact=None) for damage in part.damage]
-    whole.damage = [old for old in whole.damage if old not in diagnosed] + part.damage
+    for damage in part.damage:
+        # A diagnosis follows its damage at once, and adds to it.
+        if whole.damage[-1:] == [replace(damage, staged_intact=None)]:
+            whole.damage.pop()
+        whole.damage.append(damage)
+    if part.traced:
+        whole.traced += [loss.step for loss in whole.losses if loss.step in part.traced]
+        whole.losses = [loss for loss in whole.losses if loss.step not in part.traced]
+    whole.left_out = part.left_out or whole.left_out
+    whole.paths += part.paths
     whole.transfers += part.transfers
     whole.losses += part.losses
     whole.environment |= part.environment

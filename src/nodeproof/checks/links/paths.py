@@ -22,7 +22,11 @@ class Paths:
         self._pcie: dict[str, PcieLink | None] = {}
 
     def has_read(self, gpu: str) -> bool:
-        return gpu in self._pcie
+        """The partitions of a card share its link, so it is read for one of them."""
+        return any(name in self._pcie for name in self._fabric.card_of[gpu])
+
+    def _pcie_of(self, gpu: str) -> PcieLink | None:
+        return next(filter(None, map(self._pcie.get, self._fabric.card_of[gpu])), None)
 
     def note_pcie(self, gpu: str, hops: Sequence[PcieLink], rate_gb_s: float) -> None:
         """Keeps the narrowest hop. One that we outran is a virtual machine's fiction."""
@@ -35,7 +39,7 @@ class Paths:
         kind: PathKind = "PCIe" if gpu.pci_address else "driver"
         if gpu.shares_host_memory or topology.has_c2c(gpu):
             kind = "memory" if gpu.shares_host_memory else "C2C"
-        pcie = self._pcie.get(gpu.name) if kind == "PCIe" else None
+        pcie = self._pcie_of(gpu.name) if kind == "PCIe" else None
         return Path(
             source=source,
             target=target,
@@ -58,7 +62,7 @@ class Paths:
         if not any(end.is_gpu for end in ends):
             return "memory", None
         kind, peak = topology.peer_link(*ends)
-        peaks = [link.peak_gb_s for name in (source, target) if (link := self._pcie.get(name))]
+        peaks = [link.peak_gb_s for name in (source, target) if (link := self._pcie_of(name))]
         return kind, round(min(peaks), 2) if kind == "PCIe" and len(peaks) == 2 else peak
 
     def describe(self, source: str, target: str) -> Path:

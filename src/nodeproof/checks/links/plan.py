@@ -1,9 +1,10 @@
-"""Turns flags, or a level, into the one job that holds every device."""
+"""Turns flags, or a level, into jobs. Except at the quick level, one holds every device."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
 
 from nodeproof.checks.links.model import LinksPlan
-from nodeproof.devices import host_survey
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo, is_host
 from nodeproof.model.levels import Level
@@ -17,8 +18,10 @@ MAX_SIZE_BYTES = 2 * GIB
 MOST_DEVICE_BYTES = 16 * GIB
 MAX_COPIES = 1000
 MAX_SAMPLES = 100
-# The standard level's seconds, by the least count of GPUs.
-_STANDARD_S = {0: 2.0, 1: 5.0, 2: 10.0, 4: 20.0, 8: 35.0}
+# Up to this many GPUs, a level joins every pair, and a burn-in runs every scenario.
+FEW_DEVICES = 8
+# The standard level's seconds, set-up included, by the least count of GPUs.
+_STANDARD_S = {0: 2.0, 1: 4.0, 2: 10.0, 4: 15.0, 8: 25.0}
 
 
 def parse_plan(
@@ -36,10 +39,9 @@ def parse_plan(
     )
 
 
-def host_nodes(devices: Sequence[DeviceInfo]) -> list[DeviceInfo]:
+def host_nodes(names: Collection[str], survey: Sequence[DeviceInfo]) -> list[DeviceInfo]:
     """The selected parts of the host. A host with several NUMA nodes is those nodes."""
-    whole, *nodes = host_survey.survey()
-    names = {device.name for device in devices}
+    whole, *nodes = survey
     if "host" in names:
         return nodes if len(nodes) > 1 else [whole]
     return [node for node in nodes if node.name in names]
@@ -60,13 +62,18 @@ def jobs_for(plan: LinksPlan, devices: Sequence[DeviceInfo], seed: int) -> list[
     return [job] if devices else []
 
 
+def _budget_s(level: Level, gpu_count: int) -> float | None:
+    if level.name == "standard":
+        return max(seconds for least, seconds in _STANDARD_S.items() if gpu_count >= least)
+    return level.duration_s if gpu_count > FEW_DEVICES else None
+
+
 def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> Sequence[Job | Skip]:
     gpus = [device for device in devices if not is_host(device.name)]
-    if level.name == "quick" and not gpus:
+    if level.name != "quick":
+        return jobs_for(LinksPlan(budget_s=_budget_s(level, len(gpus))), devices, seed)
+    if not gpus:
         return [Skip(check="links", reason="at this level only a GPU's links are tested")]
-    if level.name == "quick":
-        return jobs_for(LinksPlan(host_links_only=True), gpus, seed)
-    budget_s = max(seconds for least, seconds in _STANDARD_S.items() if len(gpus) >= least)
-    return jobs_for(
-        LinksPlan(budget_s=budget_s if level.name == "standard" else None), devices, seed
-    )
+    plan = LinksPlan(host_links_only=True)
+    # Cards share PCIe switches and the host's memory, so each is timed while the others rest.
+    return [replace(job, runs_alone=True) for gpu in gpus for job in jobs_for(plan, [gpu], seed)]

@@ -42,7 +42,20 @@ FAR_MEMORY = note(
 SERIAL = note(
     "links.serial", "Flows did not overlap, so their rate is all bytes over the whole time."
 )
+LEFT_OUT = note(
+    "links.left_out",
+    "A level had no time for some scenarios. It never drops a device or a physical link.",
+    "To run every scenario on the same devices: nodeproof links",
+)
 
+_LEFT_OUT_WORDS = {
+    "local": "rates within one memory",
+    "one-way": "one-way rates",
+    "latency": "latencies",
+    "duplex": "rates in both directions at once",
+    "fan": "rates between one device and many",
+    "partition pair": "pairs of GPU partitions (other pairs cover the same links)",
+}
 _LEAST_OF_PCIE_PEAK = 0.50
 _PEER_CURE = (
     "The same data arrive whole through the host, so the peer path is at fault. On bare metal, boot"
@@ -87,6 +100,14 @@ def _paths(evidence: LinksEvidence) -> Iterator[Finding]:
         yield SERIAL("Some flows ran one after another, so their rates are not added up.")
 
 
+def _left_out(evidence: LinksEvidence) -> Iterator[Finding]:
+    parts = [
+        f"{one.count:,} of {one.total:,} {_LEFT_OUT_WORDS[one.group]}" for one in evidence.left_out
+    ]
+    if parts:
+        yield LEFT_OUT(f"Skipped for lack of time: {'; '.join(parts)}.")
+
+
 def links(result: LinksResult, report: Report) -> Iterator[Finding]:
     yield from _wrong_data(result.evidence)
     for loss in result.evidence.losses:
@@ -94,6 +115,7 @@ def links(result: LinksResult, report: Report) -> Iterator[Finding]:
         yield from stuck(loss.trouble)
         yield from lost_data(loss.trouble)
     yield from _paths(result.evidence)
+    yield from _left_out(result.evidence)
 
 
 def _one_way_copies(result: LinksResult) -> Iterator[tuple[Measurement, Path]]:

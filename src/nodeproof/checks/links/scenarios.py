@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nodeproof.checks.links.model import Engine, Pattern
 from nodeproof.devices.protocol import STRANGERS, Reach
-from nodeproof.model.hardware import Mode
+from nodeproof.model.hardware import Mode, is_host
 
 HOST = "host"
 # By ordered pair of ends; (gpu, HOST) is a GPU's link to the host. A barred pair is missing.
@@ -30,6 +30,8 @@ class Scenario:
     is_latency: bool = False
     # Set in a sweep over sizes.
     size_bytes: int | None = None
+    # If not, one short batch is copied and verified, and gives no figure.
+    is_timed: bool = True
 
     def _side(self, which: int) -> str:
         routes = self.routes[:1] if self.pattern == "duplex" else self.routes
@@ -48,11 +50,16 @@ class Scenario:
         return tuple(dict.fromkeys(end for route in self.routes for end in route[:2]))
 
     @property
+    def is_host_only(self) -> bool:
+        return all(map(is_host, self.ends))
+
+    @property
     def name(self) -> str:
         arrow = "<->" if self.pattern == "duplex" else "->"
         what = "latency" if self.is_latency else f"{self.mode} {self.engine}"
         size = f" {self.size_bytes} B" if self.size_bytes else ""
-        return f"{self.source} {arrow} {self.target} {what}{size}"
+        untimed = "" if self.is_timed else " untimed"
+        return f"{self.source} {arrow} {self.target} {what}{size}{untimed}"
 
 
 def _route(source: str, target: str, mode: Mode) -> Route:

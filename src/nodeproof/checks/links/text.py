@@ -70,7 +70,8 @@ def _cell(facts: _Facts, pair: Pair) -> tuple[str, str, str]:
         return "WRONG", kind, ""
     if pair not in facts.rates:
         lost = any(ends <= set(pair) for ends in facts.lost)
-        return "lost" if lost else "-", kind, ""
+        is_verified = pair in facts.paths and facts.paths[pair].untimed_bytes
+        return "lost" if lost else "ok" if is_verified else "-", kind, ""
     share = facts.share(pair)
     return format_rate(facts.rates[pair]), kind, f"{share:.0f}%" if share else ""
 
@@ -148,7 +149,10 @@ def _sweeps(facts: _Facts) -> Iterator[Line]:
 
 def coverage(results: Sequence[LinksResult], report: Report) -> Iterator[Line]:
     facts = _Facts(results)
-    yield from (*_matrix(facts), Line())
+    left_out = {one.group for result in results for one in result.evidence.left_out}
+    # Most cells would be empty, as if those pairs had no path.
+    if "partition pair" not in left_out:
+        yield from (*_matrix(facts), Line())
     with_timeline = results[0].plan.timeline
     if with_timeline or len(facts.transfers) <= _MOST_SCENARIOS_LISTED:
         yield from _each_scenario(facts, with_timeline)
