@@ -12,14 +12,15 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from statistics import median
 
-from harness import Table, gpu_title, host_title
 from msgspec.structs import replace
 
+from harness import Table, gpu_title, host_title
+from nodeproof.checks.links import fabric
 from nodeproof.checks.links import job as links_job
 from nodeproof.checks.links.model import LinksPlan
 from nodeproof.checks.links.plan import level_jobs
 from nodeproof.checks.links.scenarios import HOST, every_scenario
-from nodeproof.checks.links.tiers import cards_of, covering_pairs, in_tiers
+from nodeproof.checks.links.tiers import covering_pairs, in_tiers
 from nodeproof.devices import survey
 from nodeproof.devices.protocol import Reach
 from nodeproof.model.levels import Level
@@ -30,16 +31,14 @@ PARTITIONS = 8
 MEASURED, PLANNED = 2 * PARTITIONS, 8 * PARTITIONS
 
 
-def on_cards(infos):
-    """Each run of eight shares a made-up slot."""
-    return [
-        replace(info, pci_address=f"ffff:{number // PARTITIONS:02x}:00.{number % PARTITIONS}")
-        for number, info in enumerate(infos)
-    ]
+def in_eights(infos):
+    """In place of `cards_of`: these devices do not share slots as partitions would."""
+    names = [info.name for info in infos]
+    return [names[first : first + PARTITIONS] for first in range(0, len(names), PARTITIONS)]
 
 
 def like(info, count):
-    return on_cards([replace(info, name=f"{info.backend}:{number}") for number in range(count)])
+    return [replace(info, name=f"{info.backend}:{number}") for number in range(count)]
 
 
 def cuda_contexts():
@@ -56,7 +55,7 @@ def pocl_devices():
 
     # About what each of 64 gets of this machine's memory.
     OpenClDevice.free_bytes = lambda device: 160 * MIB
-    return on_cards([info for info in survey("opencl") if not info.is_gpu][:MEASURED])
+    return [info for info in survey("opencl") if not info.is_gpu][:MEASURED]
 
 
 def timed_steps(devices):
@@ -69,6 +68,7 @@ def timed_steps(devices):
         elif isinstance(event, Update):
             assert not event.result.evidence.damage
 
+    fabric.cards_of = in_eights
     plan = LinksPlan(budget_s=0.0)
     links_job.run(Job(check="links", devices=tuple(devices), plan=plan, seed=1), hear)
     moments.append((None, time.perf_counter()))
@@ -81,7 +81,7 @@ def kind_of(name, ends):
 
 
 def required_kinds(devices):
-    cards, names = cards_of(devices), [device.name for device in devices]
+    cards, names = in_eights(devices), [device.name for device in devices]
     direct = Reach(("push", "pull"), kernel=True)
     reaches = {(name, HOST): direct for name in names}
     for one, other in covering_pairs(cards):

@@ -7,6 +7,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from nodeproof.devices.protocol import Launch
 from support.faults.process import hang
 from support.planting import fault, wrap
@@ -70,6 +72,25 @@ def corrupt_copies(source, target, how):
                 flow = _Flow(fabric, scenario, lane, slots)
                 made[number] = lane._replace(copy=partial(faulty_copy, flow))
         return made
+
+
+@fault
+def small_level(budget_s):
+    """A level gets this budget, and copies small enough for many devices on few cores."""
+
+    @wrap("nodeproof.checks.links.plan.jobs_for")
+    def smaller(jobs_for, plan, devices, seed):
+        small = replace(plan, size_bytes=65536, copies=2, samples=1, budget_s=budget_s)
+        return jobs_for(small, devices, seed)
+
+
+@fault
+def cards_of_two():
+    """Each two devices in a row are partitions of one card."""
+
+    @wrap("nodeproof.checks.links.tiers.cards_of")
+    def paired(_, gpus):
+        return [[gpu.name for gpu in gpus[first : first + 2]] for first in range(0, len(gpus), 2)]
 
 
 @fault

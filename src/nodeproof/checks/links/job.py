@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from math import comb, inf
 
-from msgspec import structs
-
 from nodeproof.checks.jobs import Reporter, Sampler
 from nodeproof.checks.links.bandwidth import BandwidthMeter, WrongDataError
 from nodeproof.checks.links.batch import Fault, room_bytes, run_batch
@@ -117,6 +115,12 @@ class LinksRun:
         latency = Measurement.timed("latency", "us", samples, self._params(scenario))
         self._add(scenario.ends, LinksEvidence(), latency)
 
+    def _verify(self, scenario: Scenario) -> None:
+        size_bytes = BandwidthMeter(self._fabric, scenario, self._job.seed, self._beat).verify()
+        params = self._params(scenario)
+        tested = Measurement(name="bytes_tested", value=size_bytes, unit="B", params=params)
+        self._add(scenario.ends, LinksEvidence(), tested)
+
     def _staged_is_intact(self, fault: Fault) -> bool | None:
         """If the same two memories exchange data through the host, the peer path is at fault."""
         source, target, _ = fault.route
@@ -148,22 +152,19 @@ class LinksRun:
 
     def _perform(self, scenario: Scenario, sample_s: float) -> None:
         self._announce(scenario.name, scenario.ends)
-        untimed_bytes = 0
         try:
             if scenario.is_latency:
                 self._latency(scenario)
             elif scenario.is_timed:
                 self._bandwidth(scenario, sample_s)
             else:
-                meter = BandwidthMeter(self._fabric, scenario, self._job.seed, self._beat)
-                untimed_bytes = meter.verify()
+                self._verify(scenario)
         except WrongDataError as error:
             for fault in error.faults:
                 self._blame(scenario, fault)
         for pair in {route[:2] for route in scenario.routes} - self._described:
             self._described.add(pair)
-            path = structs.replace(self._paths.describe(*pair), untimed_bytes=untimed_bytes)
-            self._add(pair, LinksEvidence(paths=[path]))
+            self._add(pair, LinksEvidence(paths=[self._paths.describe(*pair)]))
 
     def _tiers(self) -> Tiers:
         if self._plan.budget_s is None:

@@ -55,8 +55,6 @@ class Path(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Of a GPU's link to the host: the GPU's NUMA node, and that of its pinned memory.
     device_numa: int | None = None
     memory_numa: int | None = None
-    # What a level verified without timing it. The path has a rate only if time was left for one.
-    untimed_bytes: int = 0
 
     @property
     def has_far_memory(self) -> bool:

@@ -43,7 +43,9 @@ class _Facts:
         self.transfers = [transfer for part in parts for transfer in part.transfers]
         self.wrong = {(one.source, one.target) for part in parts for one in part.damage}
         self.lost = {frozenset(loss.ends) for part in parts for loss in part.losses}
-        self.measurements = [entry for result in results for entry in result.measurements]
+        entries = [entry for result in results for entry in result.measurements]
+        self.measurements = [entry for entry in entries if entry.name != "bytes_tested"]
+        self.untimed = {way_of(entry) for entry in entries if entry.name == "bytes_tested"}
         self.rates = best_rates(parts)
 
     def share(self, pair: Pair) -> float | None:
@@ -70,8 +72,7 @@ def _cell(facts: _Facts, pair: Pair) -> tuple[str, str, str]:
         return "WRONG", kind, ""
     if pair not in facts.rates:
         lost = any(ends <= set(pair) for ends in facts.lost)
-        is_verified = pair in facts.paths and facts.paths[pair].untimed_bytes
-        return "lost" if lost else "ok" if is_verified else "-", kind, ""
+        return "lost" if lost else "ok" if pair in facts.untimed else "-", kind, ""
     share = facts.share(pair)
     return format_rate(facts.rates[pair]), kind, f"{share:.0f}%" if share else ""
 

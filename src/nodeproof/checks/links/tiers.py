@@ -44,7 +44,8 @@ def covering_pairs(cards: Cards, gone: Collection[str] = ()) -> list[Pair]:
     """
     pairs = []
     for first, second in combinations(range(len(cards)), 2):
-        one = _delegate(cards[first], second, gone)
+        # A card's turn is the other's place among the rest.
+        one = _delegate(cards[first], second - 1, gone)
         other = _delegate(cards[second], first, gone)
         if one and other:
             pairs.append((one, other))
