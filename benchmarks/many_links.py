@@ -108,12 +108,15 @@ def main():
     table.row("setting up the first device", once_s, "s")
     for verb, seconds in scaled_s.items():
         table.row(f"each further device: {verb}", 1000 * seconds, "ms")
-    whole_s = once_s + (PLANNED - 1) * sum(scaled_s.values())
+    set_up_s, copying_s = once_s + (PLANNED - 1) * sum(scaled_s.values()), 0.0
     for kind, count in sorted(required_kinds(planned).items()):
         table.row(f"each of {count} scenarios: {kind}", 1000 * median(costs[kind]), "ms")
-        whole_s += count * median(costs[kind])
+        copying_s += count * median(costs[kind])
     (job,) = level_jobs(Level("standard"), planned, seed=1)
-    table.row(f"all of that for {PLANNED} devices", whole_s, "s", most=job.plan.budget_s)
+    table.row(f"the scenarios of {PLANNED} devices", copying_s, "s", most=job.plan.budget_s)
+    # PoCL builds kernels for each device, and the CPU touches all of its memory. No card does.
+    most_s = job.plan.budget_s if on_gpu else None
+    table.row("the same, with set-up and closing", set_up_s + copying_s, "s", most=most_s)
     table.finish()
 
 

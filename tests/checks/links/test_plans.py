@@ -131,7 +131,10 @@ def test_the_narrowest_hop_is_judged_against_its_own_ends(
     link = paths._pcie[gpu.name]
     report = reports.healthy(1)
     evidence = LinksEvidence(paths=[Path(source="host", target=gpu.name, kind="PCIe", pcie=link)])
-    report.results.append(Result(check="links", device=gpu.name, evidence=evidence, finished=True))
+    labels = {"source": "host", "target": gpu.name, "pattern": "one-way", "mode": "pull"}
+    rate = Measurement.timed("bandwidth", "GB/s", [50.0], labels | {"engine": "copy"})
+    facts = {"plan": LinksPlan(), "evidence": evidence, "measurements": [rate]}
+    report.results.append(Result(check="links", device=gpu.name, finished=True, **facts))
     assert ((link.generation, link.width), judge(report).verdict) == (expected, verdict)
 
 

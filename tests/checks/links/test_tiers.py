@@ -224,7 +224,7 @@ def test_with_no_time_every_link_is_verified_and_the_rest_is_told(plant, four):
     assert (code, codes(report)) == (1, {"links.mismatch"})
     assert [one["status"] for one in report["results"]] == ["pass", "fail", "pass", "pass"]
     found = [path for one in report["results"] for path in one["evidence"]["paths"]]
-    untimed = [one for result in report["results"] for one in measured(result, "bytes_tested")]
+    untimed = [one for result in report["results"] for one in measured(result, "bytes_verified")]
     assert (len(found), len(untimed)) == (8 + 6, 7)
     notes = [one for result in report["results"] for one in result["findings"]]
     (note,) = [one for one in notes if one["code"] == "links.left_out"]

@@ -118,7 +118,7 @@ class LinksRun:
     def _verify(self, scenario: Scenario) -> None:
         size_bytes = BandwidthMeter(self._fabric, scenario, self._job.seed, self._beat).verify()
         params = self._params(scenario)
-        tested = Measurement(name="bytes_tested", value=size_bytes, unit="B", params=params)
+        tested = Measurement(name="bytes_verified", value=size_bytes, unit="B", params=params)
         self._add(scenario.ends, LinksEvidence(), tested)
 
     def _staged_is_intact(self, fault: Fault) -> bool | None:

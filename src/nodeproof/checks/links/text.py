@@ -44,8 +44,8 @@ class _Facts:
         self.wrong = {(one.source, one.target) for part in parts for one in part.damage}
         self.lost = {frozenset(loss.ends) for part in parts for loss in part.losses}
         entries = [entry for result in results for entry in result.measurements]
-        self.measurements = [entry for entry in entries if entry.name != "bytes_tested"]
-        self.untimed = {way_of(entry) for entry in entries if entry.name == "bytes_tested"}
+        self.measurements = [entry for entry in entries if entry.name != "bytes_verified"]
+        self.untimed = {way_of(entry) for entry in entries if entry.name == "bytes_verified"}
         self.rates = best_rates(parts)
 
     def share(self, pair: Pair) -> float | None:
