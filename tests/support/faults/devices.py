@@ -48,6 +48,12 @@ def force_peer_access():
         kept.append(device.aliases(size_bytes))
         return kept[-1].__enter__()[0].at(0, size_bytes)
 
+    @wrap("nodeproof.devices.streams.StreamDevice.release")
+    def only_pinned(release, device, buffer):
+        # MemFree refuses mapped memory.
+        if buffer.host_address is not None:
+            release(device, buffer)
+
 
 @fault
 def log_calls(target, log):

@@ -1,6 +1,6 @@
 """Shows one real card to CUDA and NVML as eight, each with an eighth of its memory.
 
-Only names, counts and sizes are changed, at the two libraries' doors. Every kernel and copy is real.
+Only names, counts and sizes are changed, in the two libraries. Every kernel and copy is real.
 """
 
 import os
