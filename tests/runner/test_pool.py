@@ -12,6 +12,7 @@ from nodeproof import commands
 from nodeproof.checks.registry import level_stage
 from nodeproof.kernels import run_store
 from nodeproof.model.levels import Level
+from nodeproof.model.messages import Progress
 from nodeproof.runner.options import Options
 from nodeproof.runner.pool import Pool
 from nodeproof.runner.process import Stop
@@ -19,6 +20,7 @@ from support import reports
 from support.commands import codes, report_of, wait_for
 from support.faults.devices import exclusive_mode, log_calls
 from support.faults.process import crash_in
+from support.paths import SITE
 
 QUICK = ("check", "--level", "quick")
 OPENED = "nodeproof.devices.opencl.keep_open"
@@ -56,7 +58,7 @@ def test_a_card_that_takes_one_process_is_given_up_for_the_job_that_needs_all(
 
 def test_a_caller_keeps_no_worker_even_after_an_error():
     def give_up(task, event):
-        if getattr(task, "check", None) == "reduce":
+        if getattr(task, "check", None) == "reduce" and isinstance(event, Progress):
             raise KeyboardInterrupt
 
     before = set(psutil.Process().children())
@@ -72,6 +74,7 @@ def test_helpers_compile_once_for_eight_like_cards(tmp_path, plant, monkeypatch,
     environment = plant(log_calls("nodeproof.devices.nvrtc.compile_source", log))
     for name, value in {**environment, "NODEPROOF_CACHE_DIR": str(cache)}.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.syspath_prepend(SITE)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(4)))
     cards = [structs.replace(reports.gpu(n), architecture="sm_90") for n in range(8)]
     pool, before = Pool(), set(psutil.Process().children())

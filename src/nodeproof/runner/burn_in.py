@@ -15,8 +15,6 @@ from nodeproof.system import clock
 _CYCLE_S = 1200
 _MOST_CYCLES = 24
 _SHORTEST_TWO_CYCLES_S = 120
-# Less is not worth another cycle.
-_LEAST_LEFT_S = 1.0
 
 
 def cycles_in(duration_s: float) -> int:
@@ -63,7 +61,7 @@ def stages(
                 seconds = max(1.0, (left_s() - later_s) / (len(cycled) - place))
                 seed = (options.seed + cycle - 1) % 2**64
                 yield InCycle(level_stage(name, Level(level.name, seconds), devices, seed), cycle)
-            if left_s() < _LEAST_LEFT_S:
+            if left_s() <= 0:
                 return
             if options.stop.cause or (cycle >= cycles and not _has_tested(session, cycle)):
                 break

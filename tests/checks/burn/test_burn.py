@@ -3,7 +3,6 @@
 import math
 import os
 import pty
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -228,7 +227,7 @@ def test_the_last_element_of_a_burns_last_batch_is_compared(monkeypatch):
             flip_last_byte(self._queue, outputs, outputs.size_bytes)
         compare(self, outputs, *rest)
 
-    monkeypatch.setattr(job, "time", SimpleNamespace(monotonic=lambda: len(batches)))
+    monkeypatch.setattr(job.clock, "now", lambda: len(batches))
     monkeypatch.setattr(GemmLoad, "run", counted)
     monkeypatch.setattr(GemmLoad, "_room_bytes", lambda self: 0)  # The smallest shape.
     monkeypatch.setattr(Verifier, "compare", spoilt)

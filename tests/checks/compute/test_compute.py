@@ -10,7 +10,7 @@ from msgspec.structs import replace
 import nodeproof
 from nodeproof.checks.compute import plan as request
 from nodeproof.checks.compute import rambo, reference, simd
-from nodeproof.checks.compute.model import Accuracy, Case, Cell, ComputeEvidence, Run
+from nodeproof.checks.compute.model import Accuracy, AgreementPlan, Case, Cell, ComputeEvidence, Run
 from nodeproof.checks.compute.processes import PROCESSES
 from nodeproof.model.levels import Level
 from nodeproof.model.report import Measurement, Result
@@ -174,6 +174,7 @@ def result_of(device, digest="aa", cases=None, rate=1.0):
         check="compute",
         device=device.name,
         measurements=[Measurement.timed("throughput", "events/s", [rate], c.params) for c in cases],
+        plan=AgreementPlan(cases=tuple(cases), budget_s=1),
         evidence=ComputeEvidence(cells=[Cell(case=case, runs=runs, **facts) for case in cases]),
         finished=True,
     )
@@ -192,7 +193,7 @@ def test_the_widest_table_fits_80_columns_and_labels_the_peers_rows():
     report = healthy()
     report.devices.append(replace(gpu(9), name="host", model="EPYC", is_gpu=False))
     plan = request.parse_plan(
-        process=None, levels="none", precision=None, threads=1, events=None, reference=True
+        process=None, simd="none", precision=None, threads=1, events=None, reference=True
     )
     report.results = []
     for device in report.devices:
@@ -210,7 +211,7 @@ def test_the_widest_table_fits_80_columns_and_labels_the_peers_rows():
 
 def test_only_cards_with_their_own_memory_are_timed_together():
     plan = request.parse_plan(
-        process=None, levels=None, precision=None, threads=1, events=None, reference=False
+        process=None, simd=None, precision=None, threads=1, events=None, reference=False
     )
     host = replace(gpu(9), name="host", is_gpu=False, shares_host_memory=True, cores=2)
     devices = [gpu(0), gpu(1), replace(gpu(2), shares_host_memory=True), host]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from nodeproof.checks.links.model import LinksPlan
+from nodeproof.checks.links.tiers import FEW_DEVICES, cards_of
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo, is_host
 from nodeproof.model.levels import Level
@@ -18,8 +19,6 @@ MAX_SIZE_BYTES = 2 * GIB
 MOST_DEVICE_BYTES = 16 * GIB
 MAX_COPIES = 1000
 MAX_SAMPLES = 100
-# Up to this many GPUs, a level joins every pair, and a burn-in runs every scenario.
-FEW_DEVICES = 8
 # The standard level's seconds, set-up included, by the least count of GPUs.
 _STANDARD_S = {0: 2.0, 1: 4.0, 2: 10.0, 4: 15.0, 8: 25.0}
 
@@ -76,7 +75,10 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> Sequen
         return [Skip(check="links", reason="at this level only a GPU's links are tested")]
     plan = LinksPlan(host_links_only=True)
     # Cards share PCIe switches and the host's memory, so each is timed while the others rest.
-    return [replace(job, runs_alone=True) for gpu in gpus for job in jobs_for(plan, [gpu], seed)]
+    # The partitions of one card share its link.
+    firsts = {card[0] for card in cards_of(gpus)}
+    jobs = (job for gpu in gpus if gpu.name in firsts for job in jobs_for(plan, [gpu], seed))
+    return [replace(job, runs_alone=True) for job in jobs]
 
 
 def shortened(plan: LinksPlan, seconds: float) -> LinksPlan:

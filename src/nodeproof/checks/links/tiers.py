@@ -7,7 +7,6 @@ from itertools import combinations
 from typing import NamedTuple, get_args
 
 from nodeproof.checks.links.model import Group, LeftOut
-from nodeproof.checks.links.plan import FEW_DEVICES
 from nodeproof.checks.links.scenarios import HOST, Scenario
 from nodeproof.model.hardware import DeviceInfo, pci_slot
 
@@ -21,6 +20,10 @@ _GROUPS: tuple[Group, ...] = get_args(Group)
 class Tiers(NamedTuple):
     required: list[Scenario]
     optional: list[Scenario]
+
+
+# Up to this many GPUs, a level joins every pair, and a burn-in runs every scenario.
+FEW_DEVICES = 8
 
 
 def cards_of(gpus: Sequence[DeviceInfo]) -> list[list[str]]:
