@@ -115,9 +115,8 @@ class Stream:
             self.finish()
             ctypes.memmove(buffer.host_address + offset, data, len(data))
             return
-        source = ctypes.create_string_buffer(data, len(data))
-        target = buffer.handle + offset
-        self._call("MemcpyHtoDAsync", target, ctypes.addressof(source), len(data), self.handle)
+        source = ctypes.cast(ctypes.c_char_p(data), c_void_p).value
+        self._call("MemcpyHtoDAsync", buffer.handle + offset, source, len(data), self.handle)
         self.finish()
 
     def read(self, buffer: Buffer, offset: int, size_bytes: int) -> bytes:

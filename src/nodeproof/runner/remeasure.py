@@ -15,12 +15,12 @@ from nodeproof.model.report import WORST_FIRST, Measurement, Result
 _LONGEST_REPEATED_S = 60
 # By level, and by whether there are several GPUs.
 _ALLOWANCE_S = {
-    ("quick", False): 0.5,
-    ("quick", True): 0.5,
+    ("quick", False): 0.6,
+    ("quick", True): 0.3,
     ("standard", False): 3.0,
     ("standard", True): 12.0,
 }
-_LEAST_S, _MOST_S = 0.5, 4.0
+_LEAST_S, _MOST_S = 0.3, 4.0
 
 Judge = Callable[[list[Result]], list[Result]]
 

@@ -92,7 +92,7 @@ class Session:
             if jobs and (cards := _cards_expected(backends)):
                 installed = (one.name for one in backends if one.vendor and one.is_installed())
                 drivers = [f"nodeproof.devices.{name}" for name in ("host", *installed)]
-                options.pool.open([*jobs, *drivers], spares=cards + 1)
+                options.pool.open([*jobs, *drivers, "nodeproof.system.nvml"], spares=cards + 1)
             surveyed = survey(backends, options, self._log)
             self.chosen = choose(options.device_names, surveyed)
         if jobs and not all(is_host(device.name) for device in self.chosen.devices):

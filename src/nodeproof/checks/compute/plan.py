@@ -31,7 +31,7 @@ MAX_THREADS = 2**16
 _BATCH_BYTES = GIB
 
 # From the moment that the worker has started.
-_QUICK_S, _STANDARD_S, _MOST_BURN_IN_S = 0.9, 2.8, 120.0
+_QUICK_S, _QUICK_WITH_GPUS_S, _STANDARD_S, _MOST_BURN_IN_S = 0.9, 0.7, 2.8, 120.0
 _BURN_IN_SHARE = 1 / 30
 
 
@@ -135,7 +135,7 @@ def shortened(plan: ComputePlan, seconds: float) -> ComputePlan:
 def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
     budget_s = _STANDARD_S
     if level.name == "quick":
-        budget_s = _QUICK_S
+        budget_s = _QUICK_WITH_GPUS_S if sum(one.is_gpu for one in devices) > 1 else _QUICK_S
     elif level.duration_s:
         budget_s = min(max(budget_s, _BURN_IN_SHARE * level.duration_s), _MOST_BURN_IN_S)
     return [
