@@ -9,12 +9,15 @@ from nodeproof.devices import BACKENDS, Backend
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo, Unusable, pci_slot
 from nodeproof.model.quantities import split_list
-from nodeproof.system import pci
+from nodeproof.system import nvidia, pci
 
 # A back end's devices, or why it has none.
 Surveyed = Mapping[str, list[DeviceInfo] | Unusable]
 
 _UNSEEN_CURE = "Check that its driver is loaded and lists it, and read the kernel log (dmesg)."
+_MIG_CURE = (
+    "To test it, run once for each UUID in nvidia-smi -L, with CUDA_VISIBLE_DEVICES set to it."
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,11 @@ def _visible_count(backend: Backend) -> int | None:
     return min(counts, default=None)
 
 
+def _lists_mig(outcome: list[DeviceInfo] | Unusable) -> bool:
+    devices = [] if isinstance(outcome, Unusable) else outcome
+    return any((device.uuid or "").startswith("MIG-") for device in devices)
+
+
 def _unseen(gpu: pci.BusGpu, backend: Backend, outcome: list[DeviceInfo] | Unusable) -> Unusable:
     seen = 0 if isinstance(outcome, Unusable) else len(outcome)
     visible = _visible_count(backend)
@@ -72,6 +80,15 @@ def _unseen(gpu: pci.BusGpu, backend: Backend, outcome: list[DeviceInfo] | Unusa
     if excuse:
         reason = f"{gpu.vendor} GPU: {excuse}"
         return Unusable(device=gpu.address, reason=reason, ours=False, withheld=withheld)
+    if _lists_mig(outcome) and nvidia.is_left_out_by_mig(gpu):
+        return Unusable(
+            device=gpu.address,
+            reason=f"{gpu.vendor} GPU: CUDA leaves it out while it lists a MIG instance",
+            cure=_MIG_CURE,
+            ours=False,
+            withheld=True,
+            behind_mig=True,
+        )
     if isinstance(outcome, Unusable):
         why, cure = outcome.reason, outcome.cure or _UNSEEN_CURE
     else:
@@ -102,12 +119,14 @@ def all_devices(surveyed: Surveyed) -> list[DeviceInfo]:
 def _named(name: str, surveyed: Surveyed) -> Selection:
     kind, _, index = name.partition(":")
     outcome = surveyed[kind]
-    lost = [gpu for gpu in unusable_gpus({kind: outcome}) if gpu.ours]
+    unseen = unusable_gpus({kind: outcome})
+    lost = [gpu for gpu in unseen if gpu.ours]
     if isinstance(outcome, Unusable):
         return Selection([], [Unusable(device=name, reason=outcome.reason, cure=outcome.cure)])
     if not index and kind != "host":
         nothing = Unusable(device=name, reason=f"{kind} finds no device", cure=_UNSEEN_CURE)
-        return Selection(outcome, lost if outcome or lost else [nothing])
+        untested = lost + [gpu for gpu in unseen if gpu.behind_mig]
+        return Selection(outcome, untested if outcome or lost else [nothing])
     matching = [device for device in outcome if device.name == name]
     if not matching and not lost:
         here = ", ".join(device.name for device in outcome) or "none"

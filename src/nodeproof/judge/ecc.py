@@ -39,7 +39,7 @@ def new_errors(series: Sequence[GpuState] | Sequence[Reading]) -> Iterator[Findi
         "corrected error": max(rise(series, "ecc_corrected"), rise(series, "lifetime_corrected")),
         "lifetime uncorrected error": 0 if lost else rise(series, "lifetime_uncorrected"),
         "remapped row": rise(series, "rows_correctable", "rows_uncorrectable", "remapped_rows"),
-        "retired page": rise(series, "pages_single_bit", "pages_double_bit"),
+        "retired page": rise(series, "pages_single_bit", "pages_double_bit", "bad_pages"),
     }
     if facts := [plural(count, noun) for noun, count in counts.items() if count]:
         yield RISING(f"New during the run: {', '.join(facts)}.")

@@ -13,6 +13,7 @@ from nodeproof.model.report import (
     Report,
     Result,
     Skip,
+    all_gpus_withheld,
     device_of,
     format_params,
     results_with,
@@ -38,6 +39,11 @@ FEW_GPUS = failure(
     "gpu.count",
     "There are fewer GPUs than the site's limit.",
     "Power-cycle the node, and reseat the missing card.",
+)
+NO_GPU_TESTED = untested(
+    "gpu.withheld",
+    "The site's limits count GPUs, and every GPU was withheld from the run.",
+    "Give the run its GPUs (srun --gres, docker --gpus), or test the host alone: --device host",
 )
 FEW_PORTS = failure(
     "ib.count",
@@ -98,6 +104,10 @@ def on_the_node(report: Report) -> Iterator[Finding]:
     yield from _unchecked_figures(report)
     if limits.gpus and report.gpu_count is not None and report.gpu_count < limits.gpus:
         yield FEW_GPUS(f"The node has {report.gpu_count} of its {limits.gpus} GPUs.")
+    if limits.gpus and all_gpus_withheld(report):
+        yield NO_GPU_TESTED(
+            f"gpus = {limits.gpus}, but every GPU was withheld and none was tested."
+        )
     for state in report.health.host[-1:]:
         active = sum(
             port.state == "ACTIVE" and port.link_layer != "Ethernet" for port in state.ports

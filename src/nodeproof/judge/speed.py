@@ -29,7 +29,7 @@ def idle_gpu(result: Result, report: Report) -> GpuState | None:
     if not (device and device.is_gpu):
         return None
     state = next(iter(report.health.states_of(device)), GpuState())
-    return None if state.is_mig or state.is_virtual or state.compute_processes else state
+    return None if state.is_share or state.compute_processes else state
 
 
 def steady_rates(result: Result) -> list[Measurement]:

@@ -1,4 +1,4 @@
-"""What the NVIDIA driver says of its GPUs at one moment, live or in a saved dump."""
+"""What a driver says of its GPUs at one moment, live or in a saved dump."""
 
 from msgspec import Struct
 
@@ -6,6 +6,15 @@ from msgspec import Struct
 FABRIC_COMPLETED = "Completed"
 FABRIC_SUCCESS = "Success"
 NO_RECOVERY = "None"
+# AMD's name for a GPU that is not partitioned.
+WHOLE_GPU = "SPX"
+
+# What the fabric's health can show. The last two pass once the fabric has recovered.
+DEGRADED_BANDWIDTH = "degraded bandwidth"
+UNHEALTHY_ROUTE = "an unhealthy route"
+WRONG_CONFIGURATION = "a wrong configuration"
+ROUTE_RECOVERY = "a route in recovery"
+TIMEOUT_RECOVERY = "a recovery from an access timeout"
 
 # A group of signals counts as read if any of its fields is known.
 _GROUPS = {
@@ -32,12 +41,17 @@ class GpuState(Struct, kw_only=True, omit_defaults=True):
     serial: str | None = None
     vbios: str | None = None
     temperature_c: float | None = None
+    # How much warmer it may get before it slows down.
+    thermal_margin_c: int | None = None
     power_limit_w: float | None = None
     default_power_limit_w: float | None = None
     memory_peak_gb_s: float | None = None
     is_mig: bool | None = None
     # A share of a GPU. A whole one passed through to a virtual machine is not.
     is_virtual: bool | None = None
+    is_bare_metal: bool | None = None
+    # AMD's compute partition mode, such as SPX or CPX.
+    partition: str | None = None
     # Compute or graphics.
     processes: int | None = None
     compute_processes: int | None = None
@@ -48,6 +62,7 @@ class GpuState(Struct, kw_only=True, omit_defaults=True):
     recovery_action: str | None = None
     # Names from THROTTLE_BITS.
     throttles: tuple[str, ...] | None = None
+    inforom_corrupt: bool | None = None
 
     ecc_enabled: bool | None = None
     # Since the driver was loaded.
@@ -64,6 +79,13 @@ class GpuState(Struct, kw_only=True, omit_defaults=True):
     pages_single_bit: int | None = None
     pages_double_bit: int | None = None
     pages_pending: bool | None = None
+    # AMD does not give the cause. Of its bad pages, the driver may fail to take some out of use.
+    bad_pages: int | None = None
+    pages_unreservable: int | None = None
+    memory_unrepairable: bool | None = None
+    # A spare memory channel, or a spare pair of SMs, waits to take a bad one's place.
+    channel_repair_pending: bool | None = None
+    tpc_repair_pending: bool | None = None
 
     pcie_generation: int | None = None
     pcie_max_generation: int | None = None
@@ -72,24 +94,45 @@ class GpuState(Struct, kw_only=True, omit_defaults=True):
     pcie_replays: int | None = None
     nvlinks: int | None = None
     nvlinks_up: int | None = None
+    # Whether they lead to an NVSwitch, and not straight to other GPUs.
+    has_nvswitch: bool | None = None
     # Summed over the links that are up.
     nvlink_replays: int | None = None
     nvlink_recoveries: int | None = None
     nvlink_crc_errors: int | None = None
+    # Since Blackwell.
+    nvlink_failed_recoveries: int | None = None
+    nvlink_symbol_errors: int | None = None
     fabric_state: str | None = None
     fabric_status: str | None = None
+    fabric_faults: tuple[str, ...] = ()
+    # Those that the board leaves unused are in neither count.
+    xgmi_links_up: int | None = None
+    xgmi_links_down: int | None = None
 
     # Queries that broke, as opposed to being unsupported. The vital ones can hide a failure.
     broken_vital: list[str] = []
     broken_other: list[str] = []
     not_read: list[str] = []
 
+    @property
+    def is_partitioned(self) -> bool:
+        return self.partition not in (None, WHOLE_GPU)
+
+    @property
+    def is_share(self) -> bool:
+        """Whether a device on it is only a part of the GPU."""
+        return bool(self.is_mig or self.is_virtual or self.is_partitioned)
+
     def unknown_groups(self) -> list[str]:
-        return [
+        unknown = [
             group
             for group, fields in _GROUPS.items()
             if all(getattr(self, field) is None for field in fields)
         ]
+        if self.nvlinks_up and self.nvlink_recoveries is None:
+            unknown.append("NVLink errors")
+        return unknown
 
 
 class GpuSnapshot(Struct, kw_only=True, omit_defaults=True):

@@ -63,6 +63,8 @@ class Unusable(Struct, frozen=True, kw_only=True, tag="unusable", tag_field="kin
     ours: bool = True
     # A sound card that a scheduler or a variable keeps from us. It counts among the node's GPUs.
     withheld: bool = False
+    # It is ours, but CUDA leaves it out because it lists a MIG instance. Its health still counts.
+    behind_mig: bool = False
     # Of a back end: its survey gave no answer, so nobody knows what GPUs it has.
     survey_lost: bool = False
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from nodeproof.model.gpu_state import GpuSnapshot, GpuState
-from nodeproof.model.hardware import DeviceInfo, PcieLink
+from nodeproof.model.hardware import DeviceInfo, PcieLink, pci_slot
 from nodeproof.model.kernel_log import KernelLog
 
 
@@ -32,23 +32,40 @@ class HostState(Struct, frozen=True, kw_only=True):
     ports: list[Port] = []
     # The GPUs whose PCI configuration reads as all ones.
     off_the_bus: list[str] = []
+    # On the PCI bus, whoever may use them.
+    nvidia_gpus: int = 0
+    nvswitches: int = 0
     not_read: list[str] = []
 
 
 class Health(Struct, kw_only=True):
     """Each list has a reading from before the load, and then one from after it if there was any."""
 
+    # NVIDIA's. Each vendor has a list of its own, since a node may have GPUs of both.
     gpus: list[GpuSnapshot] = []
+    amd_gpus: list[GpuSnapshot] = []
     host: list[HostState] = []
     log: KernelLog | None = None
     # The PCI addresses of GPUs that this run is not about.
     excused: list[str] = []
 
+    def gpu_series(self) -> list[list[GpuSnapshot]]:
+        """The snapshots of each driver that was read."""
+        return [series for series in (self.gpus, self.amd_gpus) if series]
+
+    def gpu_states(self) -> list[GpuState]:
+        """Every reading of every GPU. Of one GPU's, the oldest comes first."""
+        return [state for snapshot in (*self.gpus, *self.amd_gpus) for state in snapshot.gpus]
+
+    def first_gpu_states(self) -> list[GpuState]:
+        return [state for series in self.gpu_series() for state in series[0].gpus]
+
     def states_of(self, device: DeviceInfo) -> list[GpuState]:
         """The oldest first. A sandbox may hide the address, and a lost GPU its UUID."""
-        states = (state for snapshot in self.gpus for state in snapshot.gpus)
+        slot = pci_slot(device.pci_address)
         return [
             state
-            for state in states
-            if state.address == device.pci_address or (state.uuid and state.uuid == device.uuid)
+            for state in self.gpu_states()
+            if (slot and pci_slot(state.address) == slot)
+            or (state.uuid and state.uuid == device.uuid)
         ]

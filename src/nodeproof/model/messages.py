@@ -30,6 +30,8 @@ class Read(Struct, frozen=True, tag=True):
     when: Literal["before", "after"] = "before"
     # How far the kernel log was read before.
     log_mark: int | None = None
+    # There is time for the questions that a driver is slow to answer.
+    is_thorough: bool = False
 
 
 class Ranks(Struct, frozen=True):

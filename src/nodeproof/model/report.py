@@ -217,6 +217,14 @@ def results_with(
     return [result for result in results if type(result.evidence) is evidence]
 
 
+def all_gpus_withheld(report: Report) -> int:
+    """How many GPUs the run looked for, if a scheduler or a variable kept every one from it."""
+    if any(device.is_gpu for device in report.devices):
+        return 0
+    unusable = [result.evidence for result in results_with(Unusable, report.results)]
+    return 0 if any(gpu.ours for gpu in unusable) else sum(gpu.withheld for gpu in unusable)
+
+
 def place(result: Result) -> str:
     return f"{result.device}, cycle {result.cycle}" if result.cycle else result.device
 

@@ -4,7 +4,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol
 
-from nodeproof.model.report import STATUSES, Evidence, Finding, Plan, Report, Result, Skip, Status
+from nodeproof.model.hardware import Unusable
+from nodeproof.model.quantities import plural
+from nodeproof.model.report import (
+    STATUSES,
+    Evidence,
+    Finding,
+    Plan,
+    Report,
+    Result,
+    Skip,
+    Status,
+    all_gpus_withheld,
+    results_with,
+)
 from nodeproof.render.html.page import Block
 from nodeproof.render.text import Line
 
@@ -66,9 +79,18 @@ def is_rehearsal(report: Report) -> bool:
     return bool(failed) and is_planted and all(one.injected for one in faults)
 
 
+def _untested_gpus(report: Report) -> str:
+    """A job is meant to test only its own GPUs, so it is no news that some others are withheld."""
+    if withheld := all_gpus_withheld(report):
+        return f"; no GPU was tested ({withheld} withheld)"
+    if hidden := sum(one.evidence.behind_mig for one in results_with(Unusable, report.results)):
+        return f"; MIG kept {plural(hidden, 'GPU')} from the tests"
+    return ""
+
+
 def meaning(report: Report) -> str:
     note = " (a rehearsal, with planted faults)" if is_rehearsal(report) else ""
-    return _MEANINGS[report.verdict] + note
+    return _MEANINGS[report.verdict] + note + _untested_gpus(report)
 
 
 def worst_status(results: Iterable[Result]) -> Status:

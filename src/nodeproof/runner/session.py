@@ -69,7 +69,8 @@ class Session:
         self._command, self._options, self._level = command, options, level
         self._started, self._clock = datetime.now(UTC), time.monotonic()
         self._observations = [OBSERVATIONS[name] for name in checks if name in OBSERVATIONS]
-        self._log = TelemetryLog(self._sources() if checks else [])
+        is_thorough = bool(self._observations) and level != "quick"
+        self._log = TelemetryLog(self._sources() if checks else [], is_thorough)
         backends = selection.backends_to_survey(options.device_names)
         surveyed = survey(backends, options, self._log)
         self.chosen = choose(options.device_names, surveyed)

@@ -41,10 +41,10 @@ def survey(
 
 def excused_addresses(health: Health, chosen: selection.Selection) -> list[str]:
     """Of the GPUs that are withheld, hidden or not selected."""
-    states = [state for snapshot in health.gpus for state in snapshot.gpus]
+    states = health.gpu_states()
     uuids = {device.uuid for device in chosen.devices} - {None}
     ours = {pci_slot(device.pci_address) for device in chosen.devices}
-    ours |= {pci_slot(gpu.device) for gpu in chosen.unusable if gpu.ours}
+    ours |= {pci_slot(gpu.device) for gpu in chosen.unusable if gpu.ours or gpu.behind_mig}
     ours |= {pci_slot(state.address) for state in states if state.uuid in uuids}
     known = {gpu.address for gpu in pci.gpus()} | {state.address for state in states}
     return sorted(address for address in known if address and pci_slot(address) not in ours)

@@ -24,8 +24,9 @@ def unread(task: Read, trouble: Trouble) -> Trouble:
 
 
 class TelemetryLog:
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], is_thorough: bool = False) -> None:
         self._sources = sources
+        self._is_thorough = is_thorough
         self.readings: list[Reading] = []
         self.health = Health()
         # Why a source could not be read.
@@ -34,6 +35,7 @@ class TelemetryLog:
     def _add(self, snapshot: Snapshot) -> None:
         self.readings += snapshot.readings
         self.health.gpus += snapshot.health.gpus
+        self.health.amd_gpus += snapshot.health.amd_gpus
         self.health.host += snapshot.health.host
         if log := snapshot.health.log:
             # A second read that fails must not erase what the first one found.
@@ -51,7 +53,7 @@ class TelemetryLog:
         """Reads every source, while the other tasks run. Gives what went wrong with those."""
         reads, mark = [], self.health.log.mark if self.health.log else None
         for source in self._sources:
-            read = Read(source.name, when=when, log_mark=mark)
+            read = Read(source.name, when=when, log_mark=mark, is_thorough=self._is_thorough)
             if source.needs_worker:
                 reads.append(read)
             else:

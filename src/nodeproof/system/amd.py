@@ -10,6 +10,8 @@ from nodeproof.system.libraries import loader_folders
 
 # A library's soname ends in ROCm's major version.
 ROCM_MAJORS = (6, 7)
+# Those of libamd_smi, from ROCm 6.0 to 7. Another may lay its structs out differently.
+_SMI_MAJORS = (26, 25, 24, 23)
 INSTALL_CURE = "Install ROCm 6 or 7 with its HIP runtime, or set ROCM_PATH to where it is."
 _MI300A_ID = 0x74A0
 _XGMI_LINK = "11"
@@ -70,6 +72,12 @@ def _library_folders() -> list[Path]:
     chosen = [Path(root) for root in [os.environ.get("ROCM_PATH")] if root]
     folders = [root / name for root in (*chosen, at("/opt/rocm")) for name in ("lib", "lib64")]
     return folders + loader_folders("libamdhip64.so")
+
+
+def smi_library() -> Path | None:
+    folders = _library_folders() + loader_folders("libamd_smi.so")
+    paths = (folder / f"libamd_smi.so.{major}" for folder in folders for major in _SMI_MAJORS)
+    return next((path for path in paths if os.access(path, os.R_OK)), None)
 
 
 def runtimes() -> dict[Path, int]:

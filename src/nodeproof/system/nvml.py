@@ -12,8 +12,11 @@ from nodeproof.model.hardware import PcieLink
 
 # Numbers from nvml.h.
 LOST = {15: "GPU is lost", 16: "GPU requires reset"}
-# A timeout, a corrupt infoROM, and an unknown error.
-_BROKEN = (10, 14, 999)
+_CORRUPT_INFOROM = 14
+# With a timeout and an unknown error.
+_BROKEN = (_CORRUPT_INFOROM, 10, 999)
+# A link's MB/s: of all that are up, and of one.
+_COMMON_SPEED_FIELD, _LINK_SPEED_FIELD = 90, 164
 # Early releases of pynvml raise a plain NVMLError for this.
 _OLD_LIBRARY = getattr(pynvml, "NVMLLibraryMismatchError", pynvml.NVMLError)
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
@@ -38,6 +41,8 @@ class Card:
 
     def _note(self, query: str, code: int) -> None:
         group = _VITAL.get(query)
+        if code == _CORRUPT_INFOROM:
+            self.state.inforom_corrupt = True
         if code in LOST:
             self.state.lost = LOST[code]
         elif code in _BROKEN and group and group not in self.state.broken_vital:
@@ -58,6 +63,15 @@ class Card:
             # The library is older than pynvml, or a card's text is garbled.
             pass
         return None
+
+    def validate_inforom(self) -> None:
+        """Slow: it reads the whole infoROM from the card's flash."""
+        try:
+            pynvml.nvmlDeviceValidateInforom(self.handle)
+        except pynvml.NVMLError as error:
+            self._note("ValidateInforom", error.value)
+        else:
+            self.state.inforom_corrupt = bool(self.state.inforom_corrupt)
 
     def fill(self, query: str, kind: type[ctypes.Structure] | None) -> Any:
         """For the queries that write into the caller's struct."""
@@ -127,6 +141,8 @@ def nvlink_gb_s(source: str, target: str) -> float | None:
         return bool(remote and far_end and remote.busId == far_end.busId)
 
     links = range(pynvml.NVML_NVLINK_MAX_LINKS)
-    count = sum(bool(card.ask("NvLinkState", link)) and leads_there(link) for link in links)
-    (mb_s,) = card.fields([pynvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON])
-    return count * mb_s / 1000 if count and mb_s else None
+    used = [link for link in links if card.ask("NvLinkState", link) and leads_there(link)]
+    if not used:
+        return None
+    mb_s = card.fields([_COMMON_SPEED_FIELD])[0] or card.fields([(_LINK_SPEED_FIELD, used[0])])[0]
+    return len(used) * mb_s / 1000 if mb_s else None

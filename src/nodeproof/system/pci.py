@@ -11,6 +11,7 @@ _VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD"}
 _WITHHELD = "it is withheld from this job or container"
 _AMD_CPU_VENDOR = 0x1022
 _DISPLAY_CLASS, _ACCELERATOR_CLASS = 0x03, 0x12
+_OTHER_BRIDGE_CLASS = 0x068000
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,15 @@ def _excuse(folder: Path, driver: str | None) -> str | None:
 def folder_of(address: str | None) -> Path:
     """A GPU's folder in sysfs."""
     return at(f"/sys/bus/pci/devices/{pci_slot(address)}.0")
+
+
+def nvswitch_count() -> int:
+    """Those of Blackwell's boards are not on the bus."""
+    return sum(
+        _VENDORS.get(read_int(folder / "vendor") or 0) == "NVIDIA"
+        and read_int(folder / "class") == _OTHER_BRIDGE_CLASS
+        for folder in at("/sys/bus/pci/devices").glob("*")
+    )
 
 
 def gpus() -> list[BusGpu]:

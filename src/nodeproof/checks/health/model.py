@@ -23,7 +23,7 @@ def results_of(
     health: Health, devices: Sequence[DeviceInfo], trouble: Trouble | None = None
 ) -> list[Result]:
     """One for each GPU that there is something to say about, and one for the host."""
-    addresses = [state.address for snapshot in health.gpus for state in snapshot.gpus]
+    addresses = [state.address for state in health.gpu_states()]
     addresses += [
         address for state in health.host for address in (*state.amd_ras, *state.off_the_bus)
     ]

@@ -14,9 +14,11 @@ def _parts_read(health: Health) -> Iterator[str]:
     states = (one for snapshot in health.gpus[:1] for one in snapshot.gpus)
     if gpus := sum(one.address not in health.excused for one in states):
         yield plural(gpus, "GPU")
+    amd = {one.address for snapshot in health.amd_gpus[:1] for one in snapshot.gpus}
+    amd |= {address for state in health.host[:1] for address in state.amd_ras}
+    if amd := amd - set(health.excused):
+        yield plural(len(amd), "AMD GPU")
     for state in health.host[:1]:
-        if state.amd_ras:
-            yield plural(len(state.amd_ras), "AMD GPU")
         if state.edac:
             yield "host ECC"
         if state.ports:
@@ -31,8 +33,7 @@ def what_was_read(health: Health) -> str:
 
 def _row(result: HealthResult, health: Health) -> tuple[str, ...]:
     address = result.evidence.address
-    states = (one for snapshot in health.gpus[:1] for one in snapshot.gpus)
-    state = next((one for one in states if one.address == address), None)
+    state = next((one for one in health.first_gpu_states() if one.address == address), None)
     if not (address and state):
         return (result.device, result.status, "", "", "", "")
     figures = (state.temperature_c, state.ecc_corrected, state.ecc_uncorrected)

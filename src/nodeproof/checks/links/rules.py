@@ -4,14 +4,15 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from nodeproof.checks.links.model import Damage, LinksEvidence, LinksResult, Path, fits
+from nodeproof.checks.links import nvlink_rules
+from nodeproof.checks.links.model import Damage, LinksEvidence, LinksPlan, LinksResult, Path, fits
 from nodeproof.judge.ecc import lost_data
-from nodeproof.judge.rules import Rules, SiblingRates, each_result, failure, note, untested
+from nodeproof.judge.rules import Rule, Rules, SiblingRates, failure, note, untested
 from nodeproof.judge.runs import stuck
 from nodeproof.judge.speed import DEGRADED, LOW, idle_gpu, steady_rates
 from nodeproof.model.hardware import is_host
-from nodeproof.model.quantities import GIB, format_rate
-from nodeproof.model.report import Finding, Measurement, Report
+from nodeproof.model.quantities import GIB, MIB, format_rate
+from nodeproof.model.report import Finding, Measurement, Report, results_with
 from nodeproof.model.wrong_data import what_arrived
 
 MISMATCH = failure(
@@ -44,6 +45,8 @@ SERIAL = note(
 )
 
 _LEAST_OF_PCIE_PEAK = 0.50
+# NVLink ends a smaller copy so soon that the gap before the next lowers its rate.
+_LEAST_NVLINK_COPY_BYTES = 128 * MIB
 _PEER_CURE = (
     "The same data arrive whole through the host, so the peer path is at fault. On bare metal, boot"
     " with iommu=pt or the IOMMU off, and check ACSCtl in lspci -vvv as root. In a virtual machine,"
@@ -81,8 +84,6 @@ def _paths(evidence: LinksEvidence) -> Iterator[Finding]:
         if path.has_far_memory:
             gpu, memory = path.device_numa, path.memory_numa
             yield FAR_MEMORY(f"The GPU is on NUMA node {gpu}, its pinned memory on {memory}.")
-    if any(path.kind == "staged" for path in evidence.paths):
-        yield STAGED("Copies to some peers are staged through the host: no direct path is open.")
     if not all(transfer.overlapped for transfer in evidence.transfers):
         yield SERIAL("Some flows ran one after another, so their rates are not added up.")
 
@@ -94,6 +95,10 @@ def links(result: LinksResult, report: Report) -> Iterator[Finding]:
         yield from stuck(loss.trouble)
         yield from lost_data(loss.trouble)
     yield from _paths(result.evidence)
+    if cut_off := list(nvlink_rules.peer_access(result.evidence.paths, report)):
+        yield from cut_off
+    elif any(path.kind == "staged" for path in result.evidence.paths):
+        yield STAGED("Copies to some peers are staged through the host: no direct path is open.")
 
 
 def _one_way_copies(result: LinksResult) -> Iterator[tuple[Measurement, Path]]:
@@ -136,4 +141,34 @@ def against_peak(result: LinksResult, report: Report) -> Iterator[Finding]:
             )
 
 
-RULES = Rules(each_result(links, against_peak), _rates, fits=fits)
+def _nvlink_copies(report: Report) -> dict[int | None, list[nvlink_rules.Copy]]:
+    """By cycle: the copies over NVLink between two GPUs that we can expect a speed of."""
+    results = [one for one in results_with(LinksEvidence, report.results) if one.plan]
+    idle = {one.device for one in results if idle_gpu(one, report)}
+    copies = defaultdict(list)
+    for result in results:
+        if (result.plan.size_bytes or GIB) < _LEAST_NVLINK_COPY_BYTES:
+            continue
+        for rate, path in _one_way_copies(result):
+            if path.kind == "NVLink" and path.peak_gb_s and {path.source, path.target} <= idle:
+                way = f"{rate.params['engine']} {rate.params['mode']}"
+                is_by_engine = rate.params["engine"] == "copy"
+                pair = (path.source, path.target)
+                copy = nvlink_rules.Copy(pair, way, is_by_engine, rate.value, path.peak_gb_s)
+                copies[result.cycle].append(copy)
+    return copies
+
+
+def _for_report(report: Report) -> Rule[LinksPlan, LinksEvidence]:
+    copies = _nvlink_copies(report)
+    slow = {cycle: nvlink_rules.slow_paths(copies[cycle]) for cycle in copies}
+
+    def findings(result: LinksResult, report: Report) -> Iterator[Finding]:
+        yield from links(result, report)
+        yield from against_peak(result, report)
+        yield from (one for gpu, one in slow.get(result.cycle, ()) if gpu == result.device)
+
+    return findings
+
+
+RULES = Rules(_for_report, _rates, fits=fits)

@@ -12,15 +12,19 @@ _COUNTERS = {
     "ECC uncorrected": "ecc_uncorrected",
     "Rows, corrected": "rows_correctable",
     "Rows, uncorrected": "rows_uncorrectable",
+    "Bad pages": "bad_pages",
     "PCIe replays": "pcie_replays",
     "NVLinks up": "nvlinks_up",
+    "NVLink recoveries": "nvlink_recoveries",
+    "xGMI links up": "xgmi_links_up",
+    "Thermal margin, C": "thermal_margin_c",
 }
 
 
 def _serials(report: Report) -> dict[str | None, str]:
     """By UUID and by PCI address."""
     serials: dict[str | None, str] = {r.source: r.serial for r in report.readings if r.serial}
-    for gpu in (gpu for snapshot in report.health.gpus for gpu in snapshot.gpus):
+    for gpu in report.health.gpu_states():
         serials |= {key: gpu.serial for key in (gpu.uuid, gpu.address) if key and gpu.serial}
     return serials
 
@@ -52,7 +56,7 @@ def blocks(report: Report) -> Iterator[Block]:
     ]
     names = {key: one.name for one in report.devices for key in (one.uuid, one.pci_address) if key}
     readings: dict[str, list[GpuState]] = {}
-    for gpu in (gpu for snapshot in report.health.gpus for gpu in snapshot.gpus):
+    for gpu in report.health.gpu_states():
         name = names.get(gpu.uuid or "") or names.get(gpu.address) or gpu.address or gpu.uuid
         readings.setdefault(name or "GPU", []).append(gpu)
     # A GPU that cannot be opened is the likeliest to be sent back.

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from nodeproof.checks.health.model import HealthEvidence, HealthResult
 from nodeproof.checks.health.rules import gpu_state, host_state, kernel_log
 from nodeproof.judge.rules import Rule, Rules, note
+from nodeproof.judge.runs import UNSEEN
 from nodeproof.judge.speed import by_params
+from nodeproof.model.hardware import Unusable
 from nodeproof.model.report import Finding, Report, results_with
 
 NOT_READ = note("health.not_read", "Some signals could not be read, so nothing is known of them.")
@@ -15,14 +17,37 @@ NOT_READ = note("health.not_read", "Some signals could not be read, so nothing i
 Addressed = list[tuple[str | None, Finding]]
 
 
+def _missing_behind_mig(report: Report) -> Addressed:
+    """CUDA does not list these cards, so only NVML can tell whether the driver has them."""
+    listed = {gpu.address for snapshot in report.health.gpus[:1] for gpu in snapshot.gpus} - {""}
+    unseen = (result.evidence for result in results_with(Unusable, report.results))
+    return [
+        (gpu.device, UNSEEN("It is on the bus, but neither CUDA nor NVML lists it."))
+        for gpu in unseen
+        if gpu.behind_mig and listed and gpu.device not in listed
+    ]
+
+
+def _unread_vendors(report: Report) -> Iterator[str]:
+    vendors = (
+        ("cuda", "NVIDIA", report.health.gpus, "NVML gave none"),
+        ("hip", "AMD", report.health.amd_gpus, "no libamd_smi of ROCm 6 or 7 gave any"),
+    )
+    backends = {device.backend for device in report.devices}
+    for backend, vendor, series, otherwise in vendors:
+        if backend in backends and not any(snapshot.gpus for snapshot in series):
+            why = next((one.unavailable for one in series if one.unavailable), otherwise)
+            yield f"the state of {vendor}'s GPUs ({why})"
+
+
 def findings_on(report: Report) -> Addressed:
     health = report.health
-    found: Addressed = []
-    if health.gpus:
-        found += gpu_state.findings(health.gpus[0], health.gpus[-1] if health.gpus[1:] else None)
+    found = _missing_behind_mig(report)
+    for first, *later in health.gpu_series():
+        found += gpu_state.findings(first, later[-1] if later else None)
     if health.host:
         found += host_state.findings(health.host[0], health.host[-1])
-    latest = health.gpus[-1].gpus if health.gpus else []
+    latest = [gpu for series in health.gpu_series() for gpu in series[-1].gpus]
     answering = {gpu.address for gpu in latest}
     answering |= {address for state in health.host[-1:] for address in state.amd_ras}
     failing = {address for address, finding in found if finding.severity == "fail"}
@@ -30,10 +55,7 @@ def findings_on(report: Report) -> Addressed:
         found += kernel_log.findings(health.log, answering - failing)
     unread: list[tuple[str | None, list[str]]] = [(None, one.not_read) for one in health.host[-1:]]
     unread += [(gpu.address, gpu.not_read) for gpu in latest]
-    has_nvidia = any(device.backend == "cuda" for device in report.devices)
-    if has_nvidia and not any(snapshot.gpus for snapshot in health.gpus):
-        why = next((one.unavailable for one in health.gpus if one.unavailable), "NVML gave none")
-        unread.append((None, [f"the state of NVIDIA's GPUs ({why})"]))
+    unread.append((None, list(_unread_vendors(report))))
     found += [(at, NOT_READ(f"Not read: {', '.join(names)}.")) for at, names in unread if names]
     return found
 

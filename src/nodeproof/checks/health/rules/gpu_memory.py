@@ -10,6 +10,7 @@ from nodeproof.model.report import Finding
 
 _REPLACE = "Drain the node, and replace the GPU."
 _RESET = "Drain the GPU and reset it (nvidia-smi -r), or reboot. Then run: nodeproof memtest"
+_REBOOT = "Drain the node and reboot it. Then run: nodeproof check"
 HISTORY = note(
     "ecc.history",
     "ECC has met errors in the past, or rows or pages have been replaced. Sound GPUs show this.",
@@ -33,6 +34,19 @@ REMAP_FAILED = failure(
     _REPLACE,
 )
 PAGES_PENDING = failure("pages.pending", "A bad memory page is still in use.", _RESET)
+PAGES_UNRESERVABLE = warning(
+    "pages.pending",
+    "AMD's driver could not take a bad memory page out of use.",
+    "Reboot when the node is next free, and run nodeproof health again.",
+)
+UNREPAIRABLE = failure(
+    "ecc.unrepairable", "The driver reports a memory fault that it cannot repair.", _REPLACE
+)
+REPAIR_PENDING = failure(
+    "repair.pending",
+    "A bad memory channel or TPC (a pair of SMs) is in use until a spare takes its place.",
+    _REBOOT,
+)
 PAGES_EXHAUSTED = failure("pages.exhausted", "63 or more pages are retired.", _REPLACE)
 
 # DCGM's limits.
@@ -46,10 +60,22 @@ def _history(gpu: GpuState, rows: int, pages: int) -> Iterator[Finding]:
         (gpu.lifetime_corrected, "corrected error", "in its life"),
         (gpu.lifetime_uncorrected, "uncorrected error", "in its life"),
         (rows, "row", "remapped"),
-        (pages, "page", "retired"),
+        (pages or gpu.bad_pages, "page", "retired"),
     )
     if facts := [f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count]:
         yield HISTORY(f"On record: {', '.join(facts)}.")
+
+
+def _repairs(gpu: GpuState) -> Iterator[Finding]:
+    if gpu.memory_unrepairable:
+        yield UNREPAIRABLE("The driver has marked its memory as unrepairable.")
+    if gpu.channel_repair_pending:
+        yield REPAIR_PENDING("The repair of a memory channel is pending.")
+    if gpu.tpc_repair_pending:
+        yield REPAIR_PENDING("The repair of a TPC is pending.")
+    if gpu.pages_unreservable:
+        pages = plural(gpu.pages_unreservable, "bad page")
+        yield PAGES_UNRESERVABLE(f"The driver could not retire {pages}.")
 
 
 def standing(gpu: GpuState) -> Iterator[Finding]:
@@ -69,10 +95,13 @@ def standing(gpu: GpuState) -> Iterator[Finding]:
     if gpu.remap_pending:
         kind = REMAP_URGENT if bad_rows else REMAP_PENDING
         yield kind(f"A row remap waits for a reset ({causes}).")
-    if gpu.pages_pending:
+    if gpu.pages_pending and gpu.bad_pages:
+        yield PAGES_PENDING(f"A bad page waits to be retired ({gpu.bad_pages:,} in all).", _REBOOT)
+    elif gpu.pages_pending:
         yield PAGES_PENDING(f"A page retirement waits for a reset ({pages:,} retired in all).")
     if pages >= _MOST_PAGES:
         yield PAGES_EXHAUSTED(f"It has retired {pages:,} pages; the limit is {_MOST_PAGES}.")
+    yield from _repairs(gpu)
     if gpu.ecc_enabled is False:
         yield ECC_OFF("ECC is off.")
     yield from _history(gpu, rows, pages)

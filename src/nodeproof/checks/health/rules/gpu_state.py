@@ -1,4 +1,4 @@
-"""Rules on what the NVIDIA driver says of its GPUs, at one moment and between two."""
+"""Rules on what a driver says of its GPUs, at one moment and between two."""
 
 from collections.abc import Iterable, Iterator
 
@@ -38,9 +38,23 @@ PARTIAL = untested(
     "Dump it again, without -i or -d: nvidia-smi -q > FILE",
 )
 MIG = note("gpu.mig", "The GPU is split by MIG, so its speed and NVLinks are not judged.")
+PARTITIONED = note("gpu.partitioned", "An AMD GPU is partitioned, so its speed is not judged.")
+BAD_INFOROM = warning(
+    "gpu.inforom",
+    "The infoROM, in which a GPU keeps its record of bad memory, is corrupt.",
+    "Reboot. If it stays, ask the vendor to flash the infoROM or to replace the GPU.",
+)
+HOT_AT_REST = warning(
+    "thermal.margin",
+    "With no process on it, a GPU is within 5 C of slowing down.",
+    "Check its fan, heat sink and airflow, or its coolant.",
+)
 POWER_LIMIT = note("gpu.power_limit", "The power limit is set below the card's default.")
 BUSY = note("gpu.busy", "Other processes are using the GPU.")
 
+_LEAST_MARGIN_C = 5
+# Some drivers give a margin of zero or less for a cool card, so the temperature must agree.
+_WARM_C = 70
 _CURES = {
     "Reset": "Drain the GPU and reset it (nvidia-smi -r), or reboot.",
     "Drain and Reset": "Let its jobs end, start no more, and reset it (nvidia-smi -r).",
@@ -68,6 +82,8 @@ def _standing(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
         yield kind(f"The driver gave errors for: {', '.join(broken)}.")
     if (action := gpu.recovery_action) and action != NO_RECOVERY:
         yield NEEDS_RESET(f"The driver asks for '{action}'.", _CURES.get(action, ""))
+    if gpu.inforom_corrupt:
+        yield BAD_INFOROM("The driver reports that its infoROM is corrupt.")
     yield from gpu_memory.standing(gpu)
     # A file's one sample is all that there will be. Live, the burn tells whether it lasts.
     steady_samples = 1 if snapshot.from_file else 2
@@ -75,9 +91,19 @@ def _standing(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
     yield from gpu_wiring.standing(gpu, snapshot)
     if gpu.is_mig:
         yield MIG("MIG is on.")
+    if gpu.is_partitioned:
+        yield PARTITIONED(f"It is partitioned, in {gpu.partition} mode.")
     limit, default = gpu.power_limit_w, gpu.default_power_limit_w
     if limit and default and round(limit) < round(default):
         yield POWER_LIMIT(f"Its power limit is {limit:.0f} W; the default is {default:.0f} W.")
+
+
+def _at_rest(gpu: GpuState) -> Iterator[Finding]:
+    """Under load a sound GPU may come close to its limit, and then its throttling tells."""
+    margin, degrees = gpu.thermal_margin_c, gpu.temperature_c or 0
+    is_idle = gpu.processes == 0 and not gpu.utilisation_percent
+    if is_idle and margin is not None and margin <= _LEAST_MARGIN_C and degrees >= _WARM_C:
+        yield HOT_AT_REST(f"It is idle at {degrees:.0f} C, with a thermal margin of {margin} C.")
 
 
 def _merged(*stages: Iterable[Finding]) -> Iterator[Finding]:
@@ -107,7 +133,8 @@ def _gpu(gpu: GpuState, before: GpuSnapshot, after: GpuSnapshot | None) -> Itera
     elif after:
         stages.append([LOST("It was there before the run, and is gone after it.")])
     yield from _merged(*stages, _standing(gpu, before))
-    # Afterwards, the processes could be our own.
+    # Afterwards, the heat and the processes could be our own.
+    yield from _at_rest(gpu)
     if gpu.processes:
         yield BUSY(f"It is in use by {plural(gpu.processes, 'process', 'processes')}.")
 

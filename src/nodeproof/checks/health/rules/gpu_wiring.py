@@ -1,4 +1,4 @@
-"""Rules on what the driver says of a GPU's PCIe link, its NVLinks and its fabric."""
+"""Rules on what the driver says of a GPU's PCIe link, its NVLinks or xGMI links, and its fabric."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from nodeproof.judge.ecc import rise
 from nodeproof.judge.rules import failure, note, untested, warning
 from nodeproof.judge.speed import DEGRADED
-from nodeproof.model.gpu_state import FABRIC_COMPLETED, FABRIC_SUCCESS, GpuSnapshot, GpuState
+from nodeproof.model.boards import Module, module_of
+from nodeproof.model.gpu_state import (
+    FABRIC_COMPLETED,
+    FABRIC_SUCCESS,
+    ROUTE_RECOVERY,
+    TIMEOUT_RECOVERY,
+    GpuSnapshot,
+    GpuState,
+)
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import Finding
 
@@ -18,7 +26,7 @@ REPLAYS_RISING = warning(
 )
 NVLINK_DOWN = failure(
     "nvlink.down",
-    "An SXM GPU has fewer NVLinks up than a sibling has, or than it had before the run.",
+    "An SXM GPU has fewer NVLinks up than its board gives, a sibling has, or it had before.",
     "Drain the node and reset its GPUs, or reboot. If it stays down, have the board serviced.",
 )
 NVLINK_ALL_DOWN = warning(
@@ -31,8 +39,19 @@ NVLINK_UNUSED = note(
 )
 NVLINK_ERRORS = warning(
     "nvlink.errors",
-    "During the run an NVLink had to recover, or met 100 CRC errors a second.",
+    "During the run an NVLink had to recover, lost symbols, or met 100 CRC errors a second.",
     "Run nodeproof links again, and have the board serviced if it recurs.",
+)
+NVLINK_NOT_RECOVERED = failure(
+    "nvlink.errors", "During the run an NVLink tried to recover, and failed.", NVLINK_DOWN.action
+)
+XGMI_DOWN = failure(
+    "xgmi.down",
+    "An AMD GPU has more xGMI links down than a sibling has, or than it had before the run.",
+    "Drain the node and reboot it. If the link stays down, have the board serviced.",
+)
+XGMI_UNUSED = note(
+    "xgmi.down", "xGMI links are down that may have no peer, as on a part of a board."
 )
 FABRIC_WAITING = untested(
     "fabric.not_ready",
@@ -44,21 +63,25 @@ FABRIC_FAILED = failure(
     "The GPU tried to join the NVSwitch fabric, and failed.",
     "Read /var/log/fabricmanager.log. Reset the GPUs, and start Fabric Manager again.",
 )
+FABRIC_DEGRADED = failure(
+    "fabric.degraded",
+    "The NVSwitch fabric reports degraded bandwidth, an unhealthy route or a wrong configuration.",
+    "Drain the node, and read Fabric Manager's log. Reset the GPUs and switches, or reboot.",
+)
+FABRIC_RECOVERING = warning(
+    "fabric.degraded",
+    "The NVSwitch fabric is recovering a route, or from a timeout.",
+    "Run nodeproof health again in a minute. If it lasts, read Fabric Manager's log.",
+)
 
 # DCGM's limits.
 _MOST_REPLAYS = 80
 _MOST_CRC_PER_S = 100
 _LOADED_PERCENT = 50
-_V100_NVLINKS = 6
-# Since Hopper, the name of an SXM module no longer says so; that of a card says PCIe or NVL.
-_SXM = re.compile(r"SXM|\b(?:H100|H200|H800|H20|G?B[123]00)\b")
-_CARD = re.compile(r"PCIe|NVL\b", re.I)
+# The GPUs of a whole board: with switches or as a mesh, and with each wired to each.
+_LARGE_BOARD, _SMALL_BOARD = 8, 4
 # These reach their host over C2C, whatever their PCIe link reads.
 _SUPERCHIP = re.compile(r"\bG[HB]\d+\b")
-
-
-def _is_sxm(gpu: GpuState) -> bool:
-    return bool(_SXM.search(gpu.model or "") and not _CARD.search(gpu.model or ""))
 
 
 def _pcie(gpu: GpuState, from_file: bool) -> Iterator[Finding]:
@@ -79,6 +102,35 @@ def _pcie(gpu: GpuState, from_file: bool) -> Iterator[Finding]:
         yield DEGRADED(f"At {load}% utilisation its PCIe link runs at {' and '.join(shortfalls)}.")
 
 
+def _is_on_whole_board(gpu: GpuState, module: Module, siblings: int) -> bool:
+    """A virtual machine may be given a part of a board, and then its other links lead nowhere."""
+    if siblings >= _LARGE_BOARD:
+        return True
+    if gpu.has_nvswitch:
+        # A job may see only its own GPU, but the links to the switches stay up. Only before Hopper,
+        # which has no fabric state, can a virtual machine be given some of the switches.
+        return bool(gpu.is_bare_metal) or gpu.fabric_state == FABRIC_COMPLETED
+    return gpu.has_nvswitch is False and siblings >= _SMALL_BOARD and not module.is_mesh
+
+
+def _missing_nvlinks(gpu: GpuState, module: Module, alike: list[int]) -> Finding | None:
+    """`alike` has the links that are up on each GPU of this model."""
+    up, most = gpu.nvlinks_up or 0, max(alike)
+    links = plural(up, "NVLink")
+    # Of four V100s in a virtual machine, two keep 4 links and two keep 5.
+    is_part_of_mesh = module.is_mesh and most < module.nvlinks
+    if up < most and not is_part_of_mesh:
+        return NVLINK_DOWN(f"It has {links} up, and a sibling has {most}.")
+    if gpu.is_virtual:
+        return None
+    if 0 < up < module.nvlinks and _is_on_whole_board(gpu, module, len(alike)):
+        cause = " An NVSwitch may be lost." if gpu.has_nvswitch else ""
+        return NVLINK_DOWN(f"It has {links} up, and should have {module.nvlinks}.{cause}")
+    if not most and len(alike) > 1:
+        return NVLINK_ALL_DOWN(f"No NVLink is up on any of the {len(alike)} GPUs of its kind.")
+    return None
+
+
 def _nvlinks(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
     # MIG turns the links off.
     if gpu.nvlinks_up is None or gpu.is_mig:
@@ -88,16 +140,23 @@ def _nvlinks(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
         for other in snapshot.gpus
         if other.model == gpu.model and other.nvlinks_up is not None and not other.is_mig
     ]
-    up, most = gpu.nvlinks_up, max(alike)
-    # V100s are wired to each other unevenly. Of four in a virtual machine, two keep 4 links and
-    # two keep 5.
-    is_part_of_mesh = "V100" in (gpu.model or "") and most < _V100_NVLINKS
-    if _is_sxm(gpu) and up < most and not is_part_of_mesh:
-        yield NVLINK_DOWN(f"It has {plural(up, 'NVLink')} up, and a sibling has {most}.")
-    elif _is_sxm(gpu) and not most and len(alike) > 1 and not gpu.is_virtual:
-        yield NVLINK_ALL_DOWN(f"No NVLink is up on any of the {len(alike)} GPUs of its kind.")
-    elif gpu.nvlinks and up < gpu.nvlinks:
-        yield NVLINK_UNUSED(f"It has {up} of {plural(gpu.nvlinks, 'NVLink')} up.")
+    module = module_of(gpu.model)
+    if module and (finding := _missing_nvlinks(gpu, module, alike)):
+        yield finding
+    elif gpu.nvlinks and gpu.nvlinks_up < gpu.nvlinks:
+        yield NVLINK_UNUSED(f"It has {gpu.nvlinks_up} of {plural(gpu.nvlinks, 'NVLink')} up.")
+
+
+def _xgmi(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
+    if not gpu.xgmi_links_down:
+        return
+    counts = (other.xgmi_links_down for other in snapshot.gpus)
+    fewest = min(count for count in counts if count is not None)
+    links = plural(gpu.xgmi_links_down, "xGMI link")
+    if gpu.xgmi_links_down > fewest:
+        yield XGMI_DOWN(f"It has {links} down, and a sibling has {fewest}.")
+    else:
+        yield XGMI_UNUSED(f"It has {links} down, and {gpu.xgmi_links_up} up.")
 
 
 def _fabric(gpu: GpuState) -> Iterator[Finding]:
@@ -105,25 +164,40 @@ def _fabric(gpu: GpuState) -> Iterator[Finding]:
         yield FABRIC_WAITING(f"Its fabric state is '{gpu.fabric_state}'.")
     elif gpu.fabric_state and gpu.fabric_status not in (None, FABRIC_SUCCESS):
         yield FABRIC_FAILED(f"Joining the fabric ended with '{gpu.fabric_status}'.")
+    elif gpu.fabric_faults and not gpu.is_mig:
+        is_passing = set(gpu.fabric_faults) <= {ROUTE_RECOVERY, TIMEOUT_RECOVERY}
+        kind = FABRIC_RECOVERING if is_passing else FABRIC_DEGRADED
+        yield kind(f"Its fabric reports {' and '.join(gpu.fabric_faults)}.")
 
 
 def standing(gpu: GpuState, snapshot: GpuSnapshot) -> Iterator[Finding]:
     yield from _pcie(gpu, snapshot.from_file)
     yield from _nvlinks(gpu, snapshot)
+    yield from _xgmi(gpu, snapshot)
     yield from _fabric(gpu)
+
+
+def _nvlink_errors(series: list[GpuState], seconds: float | None) -> Iterator[Finding]:
+    if failures := rise(series, "nvlink_failed_recoveries"):
+        times = plural(failures, "time")
+        yield NVLINK_NOT_RECOVERED(f"Its NVLinks failed to recover {times} during the run.")
+    elif recoveries := rise(series, "nvlink_recoveries"):
+        yield NVLINK_ERRORS(f"Its NVLinks recovered {plural(recoveries, 'time')} during the run.")
+    if symbols := rise(series, "nvlink_symbol_errors"):
+        yield NVLINK_ERRORS(f"Its NVLinks met {plural(symbols, 'symbol error')} during the run.")
+    errors = rise(series, "nvlink_crc_errors")
+    if seconds is not None and errors >= _MOST_CRC_PER_S * max(seconds, 1):
+        yield NVLINK_ERRORS(f"Its NVLinks met {errors:,} CRC errors in {seconds:.0f} s.")
 
 
 def changes(before: GpuState, after: GpuState, seconds: float | None) -> Iterator[Finding]:
     if (replays := rise([before, after], "pcie_replays")) > _MOST_REPLAYS:
         yield REPLAYS_RISING(f"{replays:,} PCIe replays during the run.")
+    if lost := rise([before, after], "xgmi_links_down"):
+        yield XGMI_DOWN(f"{plural(lost, 'xGMI link')} went down during the run.")
     had, has = before.nvlinks_up, after.nvlinks_up
-    if had and has is not None and has < had and _is_sxm(before) and not after.is_mig:
+    if had and has is not None and has < had and module_of(before.model) and not after.is_mig:
         yield NVLINK_DOWN(f"It had {plural(had, 'NVLink')} up before the run, and {has} after.")
     # Sums over different links do not compare.
-    if had != has:
-        return
-    if recoveries := rise([before, after], "nvlink_recoveries"):
-        yield NVLINK_ERRORS(f"Its NVLinks recovered {plural(recoveries, 'time')} during the run.")
-    errors = rise([before, after], "nvlink_crc_errors")
-    if seconds is not None and errors >= _MOST_CRC_PER_S * max(seconds, 1):
-        yield NVLINK_ERRORS(f"Its NVLinks met {errors:,} CRC errors in {seconds:.0f} s.")
+    if had == has:
+        yield from _nvlink_errors([before, after], seconds)

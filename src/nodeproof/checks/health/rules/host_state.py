@@ -27,12 +27,19 @@ AMD_FAILED = failure(
     "Reboot, and run nodeproof memtest; replace the GPU if it recurs.",
 )
 AMD_HISTORY = note("amdgpu.ras", "An AMD GPU's counters show corrected errors.")
+BOARD_SHORT = warning(
+    "gpu.count",
+    "The PCI bus shows the NVSwitches of an eight-GPU board, and only five to seven GPUs.",
+    "Power-cycle the node. If the GPU stays away, have the board serviced.",
+)
 PORT_BAD = warning(
     "ib.port",
     "A network port is unmanaged, slow, narrow or counting errors.",
     "Check its cable, its slot and the subnet manager.",
 )
 PORT_DOWN = note("ib.port", "A network port is down, as spare ones are.")
+
+_BOARD_GPUS = 8
 
 
 def _dimms(name: str, before: ErrorCounts, after: ErrorCounts) -> Iterator[Finding]:
@@ -76,6 +83,10 @@ def findings(before: HostState, after: HostState) -> Iterator[tuple[str | None, 
             yield address, AMD_HISTORY(f"The GPU has corrected {errors}.")
     for address in after.off_the_bus:
         yield address, LOST("The GPU no longer answers on the PCI bus.")
+    # A virtual machine gets at most half of a board, or all of it.
+    if after.nvswitches and _BOARD_GPUS // 2 < after.nvidia_gpus < _BOARD_GPUS:
+        count = f"{after.nvidia_gpus} of the {_BOARD_GPUS} GPUs"
+        yield None, BOARD_SHORT(f"The PCI bus shows {count} of an NVSwitch board.")
     earlier = {port.name: port for port in before.ports}
     for port in after.ports:
         yield from ((None, one) for one in _port(port, earlier.get(port.name, port), after.ports))

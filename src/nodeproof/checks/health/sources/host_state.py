@@ -61,7 +61,8 @@ def _is_off_the_bus(address: str) -> bool:
 def read() -> HostState:
     ce, ue = edac.counts("ce_count"), edac.counts("ue_count")
     dimms = {name: ErrorCounts(ce[name], ue[name]) for name in ce if name in ue}
-    gpus = [gpu for gpu in pci.gpus() if not gpu.excuse]
+    on_bus = pci.gpus()
+    gpus = [gpu for gpu in on_bus if not gpu.excuse]
     amd = {gpu.address: _amd_ras(gpu.address) for gpu in gpus if gpu.driver == "amdgpu"}
     not_read = [] if dimms else ["host ECC counters"]
     not_read += [f"the ECC counters of {address}" for address, counts in amd.items() if not counts]
@@ -70,6 +71,8 @@ def read() -> HostState:
         amd_ras={address: counts for address, counts in amd.items() if counts},
         ports=[_port(folder) for folder in sorted(at("/sys/class/infiniband").glob("*/ports/*"))],
         off_the_bus=[gpu.address for gpu in gpus if _is_off_the_bus(gpu.address)],
+        nvidia_gpus=sum(gpu.vendor == "NVIDIA" for gpu in on_bus),
+        nvswitches=pci.nvswitch_count(),
         not_read=not_read,
     )
 

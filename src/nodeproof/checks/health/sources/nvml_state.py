@@ -3,6 +3,7 @@
 import ctypes
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pynvml
@@ -21,7 +22,23 @@ _RECOVERY_FIELD = 230
 # Replays, recoveries and CRC errors: of one link since Hopper, and of all links before it.
 _LINK_FIELDS = (161, 162, 163)
 _ALL_LINKS_FIELDS = (52, 59, 38)
-_VGPU = 2
+# Blackwell has none of those. It counts recoveries, those that failed, and the errors that its
+# forward error correction could not mend.
+_BLACKWELL_LINK_FIELDS = (215, 214, 221)
+_BARE_METAL, _VGPU = 0, 2
+_IS_SWITCH = {
+    pynvml.NVML_NVLINK_DEVICE_TYPE_GPU: False,
+    pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH: True,
+}
+# Where each lies in the fabric's health mask. In its two bits, 1 is true, 2 false and 0 unknown.
+_FABRIC_FLAG_SHIFTS = {
+    gpu_state.DEGRADED_BANDWIDTH: 0,
+    gpu_state.ROUTE_RECOVERY: 2,
+    gpu_state.UNHEALTHY_ROUTE: 4,
+    gpu_state.TIMEOUT_RECOVERY: 6,
+}
+# In its four bits, 0 is unknown, 1 is correct, and any more names a mistake.
+_CONFIGURATION_SHIFT = 8
 _ECC_KINDS = (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED)
 _FABRIC_STATES = {1: "Not Started", 2: "In Progress", 3: gpu_state.FABRIC_COMPLETED}
 _RECOVERIES = {
@@ -67,6 +84,7 @@ def _identity(card: Card, state: gpu_state.GpuState) -> None:
     mig, virtual = card.ask("MigMode"), card.ask("VirtualizationMode")
     state.is_mig = bool(mig[0]) if mig else None
     state.is_virtual = None if virtual is None else virtual == _VGPU
+    state.is_bare_metal = None if virtual is None else virtual == _BARE_METAL
     mhz, bits = card.ask("MaxClockInfo", pynvml.NVML_CLOCK_MEM), card.ask("MemoryBusWidth")
     if mhz and bits:
         state.memory_peak_gb_s = round(mhz * 2 * bits / 8 / 1000, 1)
@@ -100,6 +118,7 @@ def sample(name: str, uuid: str) -> Sample:
 
 def _condition(card: Card, state: gpu_state.GpuState) -> None:
     state.temperature_c = card.ask("Temperature", pynvml.NVML_TEMPERATURE_GPU)
+    state.thermal_margin_c = card.ask("MarginTemperature")
     state.power_limit_w = _watts(card, "EnforcedPowerLimit") or None
     state.default_power_limit_w = _watts(card, "PowerManagementDefaultLimit") or None
     state.throttles = _throttles(card)
@@ -142,6 +161,13 @@ def _memory(card: Card, state: gpu_state.GpuState) -> None:
     state.pages_pending = None if pending is None else bool(pending)
 
 
+def _repairs(card: Card, state: gpu_state.GpuState) -> None:
+    if (flag := card.ask("UnrepairableMemoryFlag_v1")) is not None:
+        state.memory_unrepairable = bool(flag)
+    if pending := card.ask("RepairStatus"):
+        state.channel_repair_pending, state.tpc_repair_pending = map(bool, pending)
+
+
 def _pcie(card: Card, state: gpu_state.GpuState) -> None:
     state.pcie_generation = card.ask("CurrPcieLinkGeneration")
     state.pcie_max_generation = card.ask("MaxPcieLinkGeneration")
@@ -150,10 +176,15 @@ def _pcie(card: Card, state: gpu_state.GpuState) -> None:
     state.pcie_replays = card.ask("PcieReplayCounter")
 
 
-def _link_errors(card: Card, links: list[int], field: int, all_links_field: int) -> int | None:
+def _link_errors(card: Card, links: list[int], field: int) -> int | None:
     counts = card.fields([(field, link) for link in links])
     # A sum over only some links would seem to rise when the others answer.
-    return card.fields([all_links_field])[0] if None in counts else sum(filter(None, counts))
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _older_link_errors(card: Card, links: list[int], field: int, total_field: int) -> int | None:
+    count = _link_errors(card, links, field)
+    return card.fields([total_field])[0] if count is None else count
 
 
 def _nvlink(card: Card, state: gpu_state.GpuState) -> None:
@@ -161,11 +192,25 @@ def _nvlink(card: Card, state: gpu_state.GpuState) -> None:
     up = [link for link, is_up in enumerate(links) if is_up]
     if known := len(links) - links.count(None):
         state.nvlinks, state.nvlinks_up = known, len(up)
-    if up:
-        state.nvlink_replays, state.nvlink_recoveries, state.nvlink_crc_errors = (
-            _link_errors(card, up, *pair)
-            for pair in zip(_LINK_FIELDS, _ALL_LINKS_FIELDS, strict=True)
-        )
+    if not up:
+        return
+    state.has_nvswitch = _IS_SWITCH.get(card.ask("NvLinkRemoteDeviceType", up[0]))
+    state.nvlink_replays, state.nvlink_recoveries, state.nvlink_crc_errors = (
+        _older_link_errors(card, up, *pair)
+        for pair in zip(_LINK_FIELDS, _ALL_LINKS_FIELDS, strict=True)
+    )
+    recoveries, state.nvlink_failed_recoveries, state.nvlink_symbol_errors = (
+        _link_errors(card, up, field) for field in _BLACKWELL_LINK_FIELDS
+    )
+    if recoveries is not None:
+        state.nvlink_recoveries = max(recoveries, state.nvlink_recoveries or 0)
+
+
+def _fabric_faults(mask: int) -> tuple[str, ...]:
+    faults = [fault for fault, shift in _FABRIC_FLAG_SHIFTS.items() if (mask >> shift) & 0x3 == 1]
+    if (mask >> _CONFIGURATION_SHIFT) & 0xF > 1:
+        faults.append(gpu_state.WRONG_CONFIGURATION)
+    return tuple(faults)
 
 
 def _fabric(card: Card, state: gpu_state.GpuState) -> None:
@@ -178,16 +223,17 @@ def _fabric(card: Card, state: gpu_state.GpuState) -> None:
     # The status means nothing until then, nor if it is itself "not supported".
     if state.fabric_state == gpu_state.FABRIC_COMPLETED and fabric.status != _UNSUPPORTED:
         state.fabric_status = _words(fabric.status) if fabric.status else gpu_state.FABRIC_SUCCESS
+        state.fabric_faults = _fabric_faults(getattr(fabric, "healthMask", 0))
 
 
-def _state(handle: object) -> gpu_state.GpuState:
+def _read(handle: object) -> Card:
     card = Card(handle)
-    for read in (_identity, _condition, _memory, _pcie, _nvlink, _fabric):
+    for read in (_identity, _condition, _memory, _repairs, _pcie, _nvlink, _fabric):
         # Each question to a lost GPU can take seconds.
         if not card.state.lost:
             read(card, card.state)
     card.state.not_read = card.state.unknown_groups()
-    return card.state
+    return card
 
 
 def _not_started(code: int) -> gpu_state.GpuSnapshot:
@@ -205,31 +251,37 @@ def _not_started(code: int) -> gpu_state.GpuSnapshot:
     return gpu_state.GpuSnapshot(driver_error=_words(code))
 
 
-def _read_all() -> gpu_state.GpuSnapshot:
+def _read_all(validates_inforom: bool) -> gpu_state.GpuSnapshot:
     found = gpu_state.GpuSnapshot(at_s=time.monotonic())
     with suppress(pynvml.NVMLError):
         found.driver = _text(pynvml.nvmlSystemGetDriverVersion()) or ""
+    cards = []
     for index in range(pynvml.nvmlDeviceGetCount()):
         try:
-            found.gpus.append(_state(pynvml.nvmlDeviceGetHandleByIndex(index)))
+            cards.append(_read(pynvml.nvmlDeviceGetHandleByIndex(index)))
         except pynvml.NVMLError as error:
             if error.value in LOST:
                 found.lost_unnamed.append(f"GPU {index}: {LOST[error.value]}")
             elif error.value not in (_NO_PERMISSION, _BLOCKED, _UNSUPPORTED, _NO_FUNCTION):
                 found.broken_unnamed.append(f"GPU {index}: {_words(error.value)}")
+    if validates_inforom:
+        # Each card reads its own flash, so they can do it at once.
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Card.validate_inforom, (card for card in cards if not card.state.lost)))
+    found.gpus = [card.state for card in cards]
     return found
 
 
-def snapshot() -> gpu_state.GpuSnapshot:
+def snapshot(validates_inforom: bool = False) -> gpu_state.GpuSnapshot:
     # No shutdown: without persistence mode it could unload the driver, and clear its counters.
     try:
         pynvml.nvmlInit()
-        return _read_all()
+        return _read_all(validates_inforom)
     except pynvml.NVMLError as error:
         return _not_started(error.value)
 
 
 def snapshots(task: Read) -> Iterator[Snapshot]:
-    found = snapshot()
+    found = snapshot(validates_inforom=task.is_thorough and task.when == "before")
     readings = [Reading.of(gpu, task.when) for gpu in found.gpus if gpu.uuid]
     yield Snapshot(health=Health(gpus=[found]), readings=readings)

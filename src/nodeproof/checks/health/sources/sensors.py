@@ -1,4 +1,4 @@
-"""A device's sensors, from NVML or else the kernel's hwmon. Only a worker imports this."""
+"""A device's sensors, from its vendor's library and hwmon. Only a worker imports this."""
 
 import os
 import statistics
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from nodeproof.checks.health.sources import amd_state
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.messages import Read, Snapshot
 from nodeproof.model.telemetry import Sample
@@ -45,6 +46,7 @@ def _hwmon(device: DeviceInfo) -> Sample:
         power_w=first("power1_average", 1e6) or first("power1_input", 1e6),
         power_limit_w=first("power1_cap", 1e6),
         clock_mhz=first("freq1_input", 1e6),
+        throttles=amd_state.throttles_of(device.pci_address) if device.backend == "hip" else (),
     )
 
 

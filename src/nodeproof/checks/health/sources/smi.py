@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from nodeproof.checks.health.sources import smi_text
 from nodeproof.checks.health.sources.smi_text import Block
+from nodeproof.model import gpu_state
 from nodeproof.model.errors import UsageError
 from nodeproof.model.gpu_state import NO_RECOVERY, GpuSnapshot, GpuState
 from nodeproof.model.paths import parse_path
@@ -27,7 +28,20 @@ _NO_HANDLE = re.compile(
     rf"Unable to determine the device handle for GPU ?(?:\d+: )?(?:{smi_text.ADDRESS})?:? *(.*)",
     re.I,
 )
+_CORRUPT_INFOROM = re.compile(rf"infoROM is corrupted at gpu {smi_text.ADDRESS}")
+_DEGREES = re.compile(r"(-?\d{1,3}) C")
 
+# For each line under the fabric's `Health`, its fault and the values that show it.
+_FABRIC_FAULTS = {
+    "bandwidth": (gpu_state.DEGRADED_BANDWIDTH, "Degraded"),
+    "route recovery in progress": (gpu_state.ROUTE_RECOVERY, "True"),
+    "route unhealthy": (gpu_state.UNHEALTHY_ROUTE, "True"),
+    "access timeout recovery": (gpu_state.TIMEOUT_RECOVERY, "True"),
+    "incorrect configuration": (
+        gpu_state.WRONG_CONFIGURATION,
+        "Incorrect|No Partition|Insufficient|Incompatible|Invalid",
+    ),
+}
 _THROTTLE_SECTIONS = ("clocks event reasons", "clocks throttle reasons")
 _VITAL_SECTIONS = ("ecc mode", "ecc errors", "remapped rows", "retired pages", *_THROTTLE_SECTIONS)
 _THROTTLES = {
@@ -103,6 +117,20 @@ def _recovery(fields: _Fields) -> str | None:
     return action or (None if reset is None else NO_RECOVERY)
 
 
+def _thermal_margin_c(fields: _Fields) -> int | None:
+    text = fields.text("temperature/gpu t.limit temp", "temperature/gpu current t.limit temp")
+    match = _DEGREES.fullmatch(text or "")
+    return int(match[1]) if match else None
+
+
+def _fabric_faults(fields: _Fields) -> tuple[str, ...]:
+    return tuple(
+        fault
+        for line, (fault, values) in _FABRIC_FAULTS.items()
+        if re.search(values, fields.text(f"fabric/health/{line}") or "", re.I)
+    )
+
+
 def _process_lines(block: Block) -> list[tuple[smi_text.Keys, str]]:
     return block.under("processes") or block.under("compute processes")
 
@@ -137,6 +165,7 @@ def _state(block: Block) -> GpuState:
         serial=fields.text("serial number"),
         vbios=fields.text("vbios version"),
         temperature_c=fields.real("temperature/gpu current temp", "temperature/gpu"),
+        thermal_margin_c=_thermal_margin_c(fields),
         power_limit_w=fields.real(
             "gpu power readings/current power limit",
             "power readings/enforced power limit",
@@ -168,6 +197,9 @@ def _state(block: Block) -> GpuState:
         pages_single_bit=fields.whole("retired pages/single bit ecc"),
         pages_double_bit=fields.whole("retired pages/double bit ecc"),
         pages_pending=fields.flag("retired pages/pending page blacklist", "retired pages/pending"),
+        memory_unrepairable=fields.flag("ecc errors/unrepairable memory"),
+        channel_repair_pending=fields.flag("ecc errors/channel repair pending"),
+        tpc_repair_pending=fields.flag("ecc errors/tpc repair pending"),
         pcie_generation=fields.whole(f"{generation}/current"),
         pcie_max_generation=fields.whole(f"{generation}/max"),
         pcie_width=fields.whole(f"{width}/current"),
@@ -175,6 +207,7 @@ def _state(block: Block) -> GpuState:
         pcie_replays=fields.whole("pci/replays since reset"),
         fabric_state=fields.text("fabric/state"),
         fabric_status=status if _BROKEN.search(status) else _known(status),
+        fabric_faults=_fabric_faults(fields),
         broken_vital=[section for section in broken if section in _VITAL_SECTIONS],
         broken_other=[section for section in broken if section not in _VITAL_SECTIONS],
     )
@@ -228,6 +261,14 @@ def _add_unopened(snapshot: GpuSnapshot, text: str) -> None:
     snapshot.gpus = list(by_address.values())
 
 
+def _mark_corrupt_inforoms(snapshot: GpuSnapshot, text: str) -> None:
+    """nvidia-smi says it in a warning of its own, outside the GPU's block."""
+    corrupt = {smi_text.address_of(match.groups()) for match in _CORRUPT_INFOROM.finditer(text)}
+    for gpu in snapshot.gpus:
+        if gpu.address in corrupt:
+            gpu.inforom_corrupt = True
+
+
 def _why_not(text: str) -> str:
     if "<nvidia_smi_log>" in text:
         return "is nvidia-smi's XML; save the output of nvidia-smi -q, without -x"
@@ -253,6 +294,7 @@ def read_file(path: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> GpuSnapshot:
         driver_error=error[0].strip()[:120] if error else None,
     )
     _add_unopened(snapshot, text)
+    _mark_corrupt_inforoms(snapshot, text)
     unnamed = len(snapshot.lost_unnamed) + len(snapshot.broken_unnamed)
     if not (snapshot.gpus or unnamed or error):
         raise UsageError(f"{path!r} {_why_not(text)}")
