@@ -67,6 +67,27 @@ BREAKS = [
         "checks/memtest/test_memtest.py::test_a_memory_test_whose_kernels_never_ran_is_incomplete",
     ),
     Break(
+        "health: NVLinks are held only against a sibling's",
+        "checks/health/rules/gpu_wiring.py",
+        "if 0 < up < module.nvlinks and",
+        "if 0 < up < most and",
+        "checks/health/test_hgx_node.py::test_a_lost_nvswitch_fails_every_gpu",
+    ),
+    Break(
+        "health: Blackwell's NVLink counters are read from the old fields",
+        "checks/health/sources/nvml_state.py",
+        "_BLACKWELL_LINK_FIELDS = (215, 214, 221)",
+        "_BLACKWELL_LINK_FIELDS = _LINK_FIELDS",
+        "checks/health/test_hgx_node.py::test_nvlink_errors_on_blackwell_name_their_gpu",
+    ),
+    Break(
+        "links: a pair is held only against NVLink's peak",
+        "checks/links/nvlink_rules.py",
+        "_LEAST_OF_OTHER_PAIRS = 0.85",
+        "_LEAST_OF_OTHER_PAIRS = 0.0",
+        "checks/links/test_nvlink_rules.py::test_one_slow_pair_is_named_alone",
+    ),
+    Break(
         "links: the last copy of a batch is not verified",
         "checks/links/batch.py",
         "check(lane.target.own,",

@@ -1,7 +1,6 @@
 """The NVIDIA side of `health`: saved dumps, NVML, and the rules on both."""
 
 import codecs
-import ctypes
 import re
 import textwrap
 
@@ -18,6 +17,7 @@ from nodeproof.model.hardware import PcieLink
 from nodeproof.model.messages import Read
 from nodeproof.model.report import WORST_FIRST
 from nodeproof.system import files
+from support.nvml import Library
 from support.paths import FIELD
 
 ADDRESS = "0000:2a:00.0"
@@ -46,16 +46,25 @@ SOUND = {
     "ECC Errors/Volatile/Double Bit/Total": "N/A",
     "ECC Errors/Aggregate/DRAM Uncorrectable": "0",
     "ECC Errors/Aggregate/SRAM Threshold Exceeded": "No",
+    "ECC Errors/Channel Repair Pending": "No",
+    "ECC Errors/TPC Repair Pending": "No",
+    "ECC Errors/Unrepairable Memory": "No",
     "Retired Pages/Single Bit ECC": "N/A",
     "Retired Pages/Pending": "N/A",
     "Remapped Rows/Uncorrectable Error": "0",
     "Remapped Rows/Pending": "No",
     "Remapped Rows/Remapping Failure Occurred": "No",
     "Temperature/GPU Current Temp": "61 C",
+    "Temperature/GPU T.Limit Temp": "26 C",
     "GPU Power Readings/Current Power Limit": "700.00 W",
     "GPU Power Readings/Default Power Limit": "700.00 W",
     "Fabric/State": "Completed",
     "Fabric/Status": "Success",
+    "Fabric/Health/Bandwidth": "Full",
+    "Fabric/Health/Route Recovery in progress": "False",
+    "Fabric/Health/Route Unhealthy": "False",
+    "Fabric/Health/Access Timeout Recovery": "False",
+    "Fabric/Health/Incorrect Configuration": "None",
     "Processes": "None",
     "Capabilities/EGM": "disabled",
 }
@@ -259,6 +268,14 @@ def test_missing_and_huge_files_are_refused(tmp_path):
         ("Since Reset", "500", "info pcie.replays"),
         ("Fabric/State", "In Progress", "incomplete fabric.not_ready"),
         ("Fabric/Status", "Timeout", "fail fabric.not_ready"),
+        ("Health/Bandwidth", "Degraded", "fail fabric.degraded"),
+        ("Route Unhealthy", "True", "fail fabric.degraded"),
+        ("Incorrect Configuration", "No Partition", "fail fabric.degraded"),
+        ("Incorrect Configuration", "Insufficient Permissions", ""),
+        ("Route Recovery in progress", "True", "warn fabric.degraded"),
+        ("Channel Repair Pending", "Yes", "fail repair.pending"),
+        ("TPC Repair Pending", "Yes", "fail repair.pending"),
+        ("Unrepairable Memory", "Yes", "fail ecc.unrepairable"),
         ("MIG Mode/Current", "Enabled", "info gpu.mig"),
         ("ECC Mode/Current", "Disabled", "info ecc.off"),
         ("Current Power Limit", "500.00 W", "info gpu.power_limit"),
@@ -284,6 +301,30 @@ def test_only_a_whole_dump_shows_that_gpus_are_missing(tmp_path):
     for text, gpus, expected in ((dump(), 3, "fail"), (dump()[:900], 2, "incomplete")):
         smi_file.write_text(text), limits.write_text(f"gpus = {gpus}")
         assert nodeproof.health(smi=smi_file, limits=limits).verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("margin", "degrees", "load", "expected"),
+    [
+        (5, 82, 0, "warn thermal.margin"),
+        (-1, 88, 0, "warn thermal.margin"),
+        (6, 81, 0, ""),
+        (2, 85, 97, ""),
+        (0, 35, 0, ""),
+    ],
+)
+def test_the_thermal_margin_counts_on_a_warm_idle_gpu(read, margin, degrees, load, expected):
+    heat = change("T.Limit Temp", f"{margin} C") | change("Current Temp", f"{degrees} C")
+    assert said(read(dump(heat | change("/GPU", f"{load} %")))) == expected
+
+
+def test_the_heat_of_our_own_load_is_no_fault():
+    assert said(node(), node(10.0, thermal_margin_c=2, temperature_c=85, processes=0)) == ""
+
+
+def test_a_dump_names_the_card_whose_inforom_is_corrupt(read):
+    snapshot = read(dump() + "WARNING: infoROM is corrupted at gpu 0000:2A:00.0\n")
+    assert [(at, one.code) for at, one in findings(snapshot, None)] == [(ADDRESS, "gpu.inforom")]
 
 
 def test_an_idle_link_may_be_narrow(read):
@@ -315,6 +356,7 @@ def test_an_error_in_place_of_a_dump(read, text, address, expected):
 COUNTERS = [name for name in GpuState.__struct_fields__ if re.match("rows_|lifetime_", name)]
 COUNTERS += ["ecc_corrected", "ecc_uncorrected", "pcie_replays", "pages_single_bit"]
 COUNTERS += ["nvlink_recoveries", "nvlink_crc_errors"]
+COUNTERS += ["nvlink_failed_recoveries", "nvlink_symbol_errors"]
 GPU = GpuState(
     address=ADDRESS, model="NVIDIA H200", nvlinks=18, nvlinks_up=18, **dict.fromkeys(COUNTERS, 0)
 )
@@ -341,6 +383,8 @@ def node(at_s=0.0, both=None, **changes):
         ({"throttles": ("power brake", "hardware slowdown")}, "warn throttle.hardware"),
         ({"nvlinks_up": 17}, "fail nvlink.down"),
         ({"nvlink_recoveries": 1}, "warn nvlink.errors"),
+        ({"nvlink_recoveries": 1, "nvlink_failed_recoveries": 1}, "fail nvlink.errors"),
+        ({"nvlink_symbol_errors": 1}, "warn nvlink.errors"),
         ({"nvlink_crc_errors": 999}, ""),
         ({"nvlink_crc_errors": 1000}, "warn nvlink.errors"),
         ({"lost": "GPU is lost"}, "fail gpu.lost"),
@@ -376,62 +420,42 @@ def test_nvlinks_are_judged_by_the_kind_of_card():
     assert "fail" not in said(node(both=v100 | {"nvlinks_up": 5}, nvlinks_up=4))
 
 
-class Library:
-    """Stands in for libnvidia-ml beneath the real pynvml, which so checks every call's shape."""
+SWITCHED = {"has_nvswitch": True, "is_bare_metal": True}
+IN_A_VM = {"has_nvswitch": True, "is_bare_metal": False}
+DIRECT = {"has_nvswitch": False, "is_bare_metal": True}
 
-    def __init__(self):
-        self.errors = {}
-        self.fields = {230: 0, 161: 1, 162: 0, 163: 2}
-        self.answers = {
-            "InitWithFlags": (),
-            "SystemGetDriverVersion": b"575.1.2",
-            "Count": (1,),
-            "HandleByIndex": (),
-            "PciInfo": {"bus": 0x2A},
-            "UUID": b"GPU-1",
-            "Name": b"NVIDIA H100 80GB HBM3",
-            "MigMode": (0, 0),
-            "VirtualizationMode": (1,),
-            "MaxClockInfo": (2619,),
-            "MemoryBusWidth": (5120,),
-            "Temperature": (40,),
-            "EnforcedPowerLimit": (700_000,),
-            "CurrentClocksThrottleReasons": (1,),
-            "ComputeRunningProcesses": (),
-            "EccMode": (1, 1),
-            "TotalEccErrors": (0,),
-            "SramEccErrorStatus": {},
-            "RemappedRows": (0, 0, 0, 0),
-            "PcieReplayCounter": (0,),
-            "NvLinkState": (1,),
-            "GpuFabricInfoV": {"state": 3},
-            "FieldValues": (),
-        }
 
-    def function(self, symbol):
-        name = re.sub(r"^nvml(DeviceGet)?|_v\d$", "", symbol)
-        return lambda *arguments: self.errors.get(name) or self.call(name, arguments)
-
-    def call(self, name, arguments):
-        if (answer := self.answers.get(name)) is None:
-            return 3
-        if name == "NvLinkState" and getattr(arguments[1], "value", arguments[1]) >= 18:
-            return 2
-        outputs = [argument._obj for argument in arguments if hasattr(argument, "_obj")]
-        if name == "FieldValues":
-            for field in outputs[0]:
-                field.nvmlReturn = 0 if field.fieldId in self.fields else 3
-                field.valueType, field.value.ullVal = 3, self.fields.get(field.fieldId, 0)
-        elif isinstance(answer, bytes):
-            next(one for one in arguments if isinstance(one, ctypes.Array)).value = answer
-        elif isinstance(answer, dict):
-            assert getattr(outputs[0], "version", 1)
-            for member, value in answer.items():
-                setattr(outputs[0], member, value)
-        else:
-            for output, value in zip(outputs, answer, strict=False):
-                output.value = value
-        return 0
+@pytest.mark.parametrize(
+    ("model", "gpus", "up", "wiring", "expected"),
+    [
+        ("H100 80GB HBM3", 8, 18, SWITCHED, "pass"),
+        ("H100 80GB HBM3", 8, 14, {}, "fail"),
+        ("H100 80GB HBM3", 1, 14, SWITCHED, "fail"),
+        ("H100 80GB HBM3", 2, 14, IN_A_VM | {"fabric_state": "Completed"}, "fail"),
+        ("H100 80GB HBM3", 1, 0, IN_A_VM, "pass"),
+        ("H100 80GB HBM3", 8, 14, SWITCHED | {"is_mig": True}, "pass"),
+        ("H100 80GB HBM3", 2, 6, DIRECT, "pass"),
+        ("H100 PCIe", 8, 12, DIRECT, "pass"),
+        ("H200 NVL", 8, 0, {}, "pass"),
+        ("H20", 8, 18, SWITCHED, "pass"),
+        ("H800", 8, 8, SWITCHED, "pass"),
+        ("H800", 8, 6, SWITCHED, "fail"),
+        ("A800-SXM4-80GB", 8, 8, SWITCHED, "pass"),
+        ("A100-SXM4-80GB", 8, 10, IN_A_VM, "fail"),
+        ("A100-SXM4-80GB", 4, 6, IN_A_VM, "pass"),
+        ("A100 80GB PCIe", 8, 0, {}, "pass"),
+        ("Tesla V100-SXM2-16GB", 8, 6, DIRECT, "pass"),
+        ("Tesla V100-SXM2-16GB", 4, 4, DIRECT, "pass"),
+        ("GH200 480GB", 1, 0, {}, "pass"),
+        ("GH200 120GB", 4, 18, DIRECT, "pass"),
+        ("GH200 120GB", 4, 17, DIRECT, "fail"),
+        ("GB200", 4, 16, SWITCHED, "fail"),
+    ],
+)
+def test_gpus_that_all_have_the_same_nvlinks_up(model, gpus, up, wiring, expected):
+    gpu = replace(GPU, model=f"NVIDIA {model}", nvlinks_up=up, **wiring)
+    cards = [replace(gpu, address=f"0000:1{index}:00.0") for index in range(gpus)]
+    assert verdict(GpuSnapshot(gpus=cards)) == expected
 
 
 @pytest.fixture
@@ -459,6 +483,32 @@ def test_a_sound_card_live(nvml):
     assert msgspec.json.decode(msgspec.json.encode(snapshot), type=GpuSnapshot) == snapshot
 
 
+def test_nvlink_errors_that_no_counter_gives_are_not_read(nvml):
+    nvml.fields = {230: 0}
+    assert nvml.snapshot().gpus[0].not_read == ["NVLink errors"]
+    nvml.fields |= {214: 0, 215: 1, 221: 2}
+    (gpu,) = nvml.snapshot().gpus
+    assert (gpu.not_read, gpu.nvlink_recoveries, gpu.nvlink_symbol_errors) == ([], 18, 36)
+
+
+@pytest.mark.parametrize(
+    ("task", "status", "expected"),
+    [
+        (Read("GPUs", is_thorough=True), 14, True),
+        (Read("GPUs", is_thorough=True), 0, False),
+        (Read("GPUs", is_thorough=True, when="after"), 14, None),
+        (Read("GPUs"), 14, None),
+    ],
+)
+def test_the_inforom_is_validated_once_and_only_with_time_for_it(nvml, task, status, expected):
+    from nodeproof.checks.health.sources import nvml_state
+
+    nvml.answers["DeviceValidateInforom"], nvml.errors["DeviceValidateInforom"] = (), status
+    (snapshot,) = next(nvml_state.snapshots(task)).health.gpus
+    assert snapshot.gpus[0].inforom_corrupt is expected
+    assert said(snapshot) == ("warn gpu.inforom" if expected else "")
+
+
 def test_an_older_driver_tells_of_its_fabric_by_the_older_call(nvml):
     nvml.errors["GpuFabricInfoV"], nvml.answers["GpuFabricInfo"] = 13, {"state": 2}
     assert said(nvml.snapshot()) == "incomplete fabric.not_ready"
@@ -483,6 +533,8 @@ def test_the_checks_read_the_same_card(nvml):
     )
     pair = ("GPU-1", "GPU-2")
     assert (reader.is_nvlinked(*pair), reader.nvlink_gb_s(*pair)) == (True, 450)
+    nvml.fields[164] = 2 * nvml.fields.pop(90)
+    assert reader.nvlink_gb_s(*pair) == 900
     nvml.errors = dict.fromkeys(("HandleByUUID", "HandleByIndex"), 15)
     assert reader.readings("after") == [] and nvml_state.sample("cuda:0", "GPU-1").power_w is None
     assert (
@@ -498,6 +550,17 @@ def test_the_checks_read_the_same_card(nvml):
         ("answers", "GpuFabricInfoV", {"state": 2}, "incomplete fabric.not_ready"),
         ("answers", "GpuFabricInfoV", {"state": 3, "status": 10}, "fail fabric.not_ready"),
         ("answers", "GpuFabricInfoV", {"state": 0}, ""),
+        ("answers", "GpuFabricInfoV", {"state": 3, "healthMask": 0x11AA}, ""),
+        ("answers", "GpuFabricInfoV", {"state": 3, "healthMask": 0x1A9}, "fail fabric.degraded"),
+        ("answers", "GpuFabricInfoV", {"state": 3, "healthMask": 0x19A}, "fail fabric.degraded"),
+        ("answers", "GpuFabricInfoV", {"state": 3, "healthMask": 0x5AA}, "fail fabric.degraded"),
+        ("answers", "GpuFabricInfoV", {"state": 3, "healthMask": 0x1A6}, "warn fabric.degraded"),
+        ("answers", "GpuFabricInfoV", {"state": 3, "healthMask": 0x16A}, "warn fabric.degraded"),
+        ("answers", "RepairStatus", {}, ""),
+        ("answers", "RepairStatus", {"bChannelRepairPending": 1}, "fail repair.pending"),
+        ("answers", "RepairStatus", {"bTpcRepairPending": 1}, "fail repair.pending"),
+        ("answers", "UnrepairableMemoryFlag", {"unrepairableMemory": 1}, "fail ecc.unrepairable"),
+        ("errors", "Serial", 14, "warn gpu.inforom"),
         ("answers", "CurrentClocksEventReasons", (0x48,), "warn throttle.hardware"),
         ("fields", 230, 2, "fail gpu.needs_reset"),
         ("errors", "Temperature", 15, "fail gpu.lost"),
