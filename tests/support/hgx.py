@@ -70,5 +70,5 @@ class Node:
         absent = {self.missing, self.not_started, *self.withheld}
         cards = {gpu: address_of(gpu) for gpu in range(self.gpus) if gpu not in absent}
         drivers = hgx_drivers(asdict(self), list(cards.items()), machine)
-        pocl = {"POCL_DEVICES": " ".join(["pthread"] * self.gpus)}
+        pocl = {"POCL_DEVICES": " ".join(["pthread"] * self.gpus), "POCL_MAX_PTHREAD_COUNT": "1"}
         return plant(on_machine(machine), drivers) | pocl

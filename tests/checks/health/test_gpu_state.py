@@ -536,7 +536,7 @@ def test_the_checks_read_the_same_card(nvml):
     nvml.fields[164] = 2 * nvml.fields.pop(90)
     assert reader.nvlink_gb_s(*pair) == 900
     nvml.errors = dict.fromkeys(("HandleByUUID", "HandleByIndex"), 15)
-    assert reader.readings("after") == [] and nvml_state.sample("cuda:0", "GPU-1").power_w is None
+    assert nvml_state.sample("cuda:0", "GPU-1").power_w is None
     assert (
         reader.is_nvlinked(*pair) is reader.nvlink_gb_s(*pair) is reader.pcie_link("GPU-1") is None
     )

@@ -143,7 +143,8 @@ def against_peak(result: LinksResult, report: Report) -> Iterator[Finding]:
 
 def _nvlink_copies(report: Report) -> dict[int | None, list[nvlink_rules.Copy]]:
     """By cycle: the copies over NVLink between two GPUs that we can expect a speed of."""
-    results = [one for one in results_with(LinksEvidence, report.results) if one.plan]
+    stored = results_with(LinksEvidence, report.results)
+    results = [one for one in stored if isinstance(one.plan, LinksPlan) and fits(one)]
     idle = {one.device for one in results if idle_gpu(one, report)}
     copies = defaultdict(list)
     for result in results:
