@@ -19,15 +19,18 @@ PAGE = HERE.parent / "docs" / "benchmarks.md"
 # Each one's command, and what it needs: a program, a module, a $path, root or a gpu.
 BENCHMARKS = {
     "gpu-check": ("whole_check.py --gpu", "gpu"),
+    "gpu-rehearsal": ("rehearsal.py", "gpu"),
     "gpu-memory": ("gpu_memory.py", "gpu"),
     "gpu-drop-in": ("drop_in.py", "gpu pyopencl"),
     "gpu-links": ("host_links.py", "gpu"),
+    "gpu-many-links": ("many_links.py --gpu", "gpu"),
     "gpu-compute": ("matrix_elements.py --gpu", "gpu"),
     "gpu-accuracy": ("accuracy.py", "gpu $NODEPROOF_TEST_DATA"),
     "gpu-sums": ("sums.py --gpu", "gpu"),
     "gpu-burn": ("full_load.py", "gpu torch"),
     "host-check": ("whole_check.py", ""),
     "host-memory": ("host_memory.py", "cc stressapptest psutil"),
+    "host-many-links": ("many_links.py", "pyopencl"),
     "host-ranks": ("ranks.py", "cc mpi4py"),
     "host-slow-link": ("slow_host.py", "root ip tc mpi4py"),
     "host-compute": ("matrix_elements.py", ""),

@@ -13,7 +13,7 @@ CHECK = Check(
     evidence=LinksEvidence,
     at_level=plan.level_jobs,
     in_burn_in="each cycle",
-    work=Work(f"{__name__}.job", model.merge, model.lost),
+    work=Work(f"{__name__}.job", model.merge, model.lost, shorten=plan.shortened),
     rules=RULES,
     views=Views(table=text.coverage, digest=text.digest, title="Links", blocks=html.blocks),
     comparison=Comparison(
