@@ -16,7 +16,8 @@ def _number(argument):
 class Library:
     """Stands in for libnvidia-ml beneath the real pynvml, which so checks every call's shape.
 
-    It has one card. An answer may be a function of the call's second argument.
+    It has one card. An answer may be a function of the call's second argument, and a field one of
+    no arguments.
     """
 
     def __init__(self):
@@ -63,7 +64,8 @@ class Library:
         if name == "FieldValues":
             for field in outputs[0]:
                 field.nvmlReturn = 0 if field.fieldId in self.fields else 3
-                field.valueType, field.value.ullVal = 3, self.fields.get(field.fieldId, 0)
+                value = self.fields.get(field.fieldId, 0)
+                field.valueType, field.value.ullVal = 3, value() if callable(value) else value
         elif isinstance(answer, bytes):
             next(one for one in arguments if isinstance(one, ctypes.Array)).value = answer
         elif isinstance(answer, dict):

@@ -4,14 +4,14 @@ from itertools import permutations
 
 import pytest
 
-from support.commands import measured, report_of, run
+from support.commands import report_of, run
 from support.hgx import B200, GH200, Node, address_of
 
 pytestmark = pytest.mark.slow
 
 GPUS = [f"cuda:{index}" for index in range(8)]
 HEALTH_ONLY = ("--only", "health", "--device", "cuda")
-QUICK = ("--level", "quick", "--only", "health,links", "--device", "cuda")
+QUICK = ("--level", "quick", "--only", "health,links")
 STANDARD = ("--only", "health,links", "--device", "cuda")
 
 
@@ -48,8 +48,7 @@ def test_the_sound_node_passes(check, eight_gpus):
     report = check(Node(), "--only", "health,links", *eight_gpus)
     assert (report["verdict"], faults(report), report["gpu_count"]) == ("pass", [], 8)
     assert paths(report, "NVLink") == dict.fromkeys(permutations(GPUS, 2), pytest.approx(478.116))
-    rates = [rate for one in report["results"] for rate in measured(one, "bandwidth")]
-    assert {rate["params"].get("source_numa") for rate in rates} == {None, 0, 1}
+    assert set(paths(report, "NUMA")) == {("host:0", "host:1"), ("host:1", "host:0")}
     before, after = report["health"]["gpus"]
     assert [gpu["inforom_corrupt"] for gpu in before["gpus"]] == [False] * 8
     assert not any(gpu.get("not_read") for gpu in after["gpus"])
@@ -71,7 +70,7 @@ def test_no_peer_access_fails(check):
 
 
 def test_nvlink_errors_on_blackwell_name_their_gpu(check):
-    report = check(Node(model=B200, nvlink_errors_on=5), *QUICK)
+    report = check(Node(model=B200, nvlink_errors_on=5), *QUICK, "--device", "cuda:4,cuda:5")
     assert faults(report) == [("cuda:5", "warn", "nvlink.errors")]
 
 
@@ -89,7 +88,7 @@ def test_a_missing_card_warns_and_fails_under_a_limit(check, eight_gpus):
 
 def test_a_mig_node_passes_and_says_what_was_not_tested(check, eight_gpus, tmp_path):
     page = tmp_path / "node.html"
-    report = check(Node(is_mig=True, driver="550.90.07"), *QUICK, *eight_gpus, "--html", page)
+    report = check(Node(is_mig=True, driver="550.90.07"), *STANDARD, *eight_gpus, "--html", page)
     assert (report["verdict"], faults(report)) == ("pass", [])
     assert report["health"]["excused"] == []
     assert "; MIG kept 7 GPUs from the tests</h1>" in page.read_text()
@@ -108,7 +107,7 @@ def test_four_gh200_pass(check):
 
 
 def test_a_node_with_no_persistence_mode_passes(check, eight_gpus):
-    report = check(Node(has_persistence=False), *QUICK, *eight_gpus)
+    report = check(Node(has_persistence=False), *QUICK, "--device", "cuda", *eight_gpus)
     assert (report["verdict"], faults(report), len(paths(report, "PCIe"))) == ("pass", [], 16)
     assert "inforom_corrupt" not in report["health"]["gpus"][0]["gpus"][0]
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 from nodeproof.model.hardware import DeviceInfo
 from support.nvml import Cards, Library
-from support.planting import WORKER, assign, change, fault, wrap
+from support.planting import WORKER, assign, change, fault
 
 _NVLINKS = 18
 _LINKS_TO_A_SWITCH = 4
@@ -43,13 +43,16 @@ def _links_up(node):
 
 
 def _nvlink_counters(node, gpu):
-    has_run = node.load_mark.exists()
+    def recoveries():
+        return int(gpu == node.nvlink_errors_on and node.load_mark.exists())
+
+    def old_errors():
+        # With no persistence mode the driver lets go of an idle card, and its counters start again.
+        return 0 if node.load_mark.exists() and not node.has_persistence else 3
+
     if "B200" in node.model:
-        recoveries = int(has_run and gpu == node.nvlink_errors_on)
         return {213: recoveries, 214: 0, 215: recoveries, 221: 0}
-    # With no persistence mode the driver lets go of an idle card, and its counters start again.
-    old_errors = 0 if has_run and not node.has_persistence else 3
-    return {161: old_errors, 162: old_errors, 163: old_errors}
+    return dict.fromkeys((161, 162, 163), old_errors)
 
 
 def _card(node, gpu, address):
@@ -144,6 +147,8 @@ def _plant_cuda(node):
 
     assign("nodeproof.devices.cuda.survey", lambda: _survey(node))
     assign("nodeproof.devices.cuda.open_device", open_device)
+    assign("nodeproof.devices.cuda.keep_open", lambda info: None)
+    assign("nodeproof.devices.cuda.compile_for", lambda program, info: None)
 
 
 def _rate_gb_s(node, source, target):
@@ -167,26 +172,17 @@ def _plant_rates(node):
     change("nodeproof.model.report.Measurement.timed", made_up)
 
 
-def _plant_numa():
-    """This machine may have one NUMA node. Memory lands on the one that it was wanted on."""
-    wanted = threading.local()
-
-    @wrap("nodeproof.system.numa.near")
-    def near(real, numa_node):
-        wanted.node = numa_node
-        return real(numa_node)
-
-    assign("nodeproof.system.numa.node_of", lambda address: getattr(wanted, "node", None))
-
-
 @fault
 def hgx_drivers(description, cards, root):
     """`cards` has the place and the PCI address of each GPU that the driver lists."""
+    # With no time to spend, links runs only what it never drops, however busy this machine is.
+    assign("nodeproof.checks.links.plan._STANDARD_S", {0: 0.001})
     if WORKER in sys.orig_argv:
         node = SimpleNamespace(**description, cards=cards, load_mark=Path(root) / "load has run")
         _plant_nvml(node)
         _plant_cuda(node)
         _plant_rates(node)
-        _plant_numa()
-        # Light, and a run that copies nothing would leave its changes unused.
+        # This machine may have one NUMA node, so where memory really lands would mislead.
+        assign("nodeproof.system.numa.node_of", lambda address: None)
+        # A run that copies nothing would not import it, and the change would count as unused.
         import_module("nodeproof.system.numa")
