@@ -65,10 +65,10 @@ class Node:
         for address in switches if self.has_nvswitch else ():
             machine.pci(address, kind=_NVSWITCH_CLASS, device=0x22A3, driver="nvidia-nvswitch")
 
-    def environment(self, machine, plant):
+    def environment(self, machine, plant, *more_faults):
         self._build(machine)
         absent = {self.missing, self.not_started, *self.withheld}
         cards = {gpu: address_of(gpu) for gpu in range(self.gpus) if gpu not in absent}
         drivers = hgx_drivers(asdict(self), list(cards.items()), machine)
         pocl = {"POCL_DEVICES": " ".join(["pthread"] * self.gpus), "POCL_MAX_PTHREAD_COUNT": "1"}
-        return plant(on_machine(machine), drivers) | pocl
+        return plant(on_machine(machine), drivers, *more_faults) | pocl

@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 from support.commands import report_of, run
+from support.faults.hgx import no_spare_workers
 from support.hgx import B200, GH200, Node, address_of
 
 pytestmark = pytest.mark.slow
@@ -17,8 +18,9 @@ STANDARD = ("--only", "health,links", "--device", "cuda")
 
 @pytest.fixture
 def check(machine, plant):
-    def check(node, *flags):
-        return report_of("check", *flags, env=node.environment(machine, plant))[1]
+    def check(node, *flags, has_spares=False):
+        more_faults = [] if has_spares else [no_spare_workers()]
+        return report_of("check", *flags, env=node.environment(machine, plant, *more_faults))[1]
 
     return check
 
@@ -45,7 +47,7 @@ def paths(report, kind):
 
 
 def test_the_sound_node_passes(check, eight_gpus):
-    report = check(Node(), "--only", "health,links", *eight_gpus)
+    report = check(Node(), "--only", "health,links", *eight_gpus, has_spares=True)
     assert (report["verdict"], faults(report), report["gpu_count"]) == ("pass", [], 8)
     assert paths(report, "NVLink") == dict.fromkeys(permutations(GPUS, 2), pytest.approx(478.116))
     assert set(paths(report, "NUMA")) == {("host:0", "host:1"), ("host:1", "host:0")}

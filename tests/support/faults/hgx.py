@@ -186,3 +186,9 @@ def hgx_drivers(description, cards, root):
         assign("nodeproof.system.numa.node_of", lambda address: None)
         # A run that copies nothing would not import it, and the change would count as unused.
         import_module("nodeproof.system.numa")
+
+
+@fault
+def no_spare_workers():
+    """A run starts one for each card ahead of need. On two cores that is half of a test's time."""
+    assign("nodeproof.runner.session._cards_expected", lambda backends: 0)
