@@ -257,7 +257,7 @@ BREAKS = [
     Break(
         "runner: a faster second run hides a fault",
         "runner/remeasure.py",
-        "(_other_trouble(one), _slowness(one))",
+        "(_other_trouble(one), 0 if is_brief else _slowness(one))",
         "_slowness(one)",
         "runner/test_second_measurement.py::test_measuring_again_never_hides_a_fault",
     ),

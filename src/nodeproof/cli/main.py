@@ -50,7 +50,7 @@ def check(
     level: str = flag(
         "--level",
         "LEVEL",
-        "quick (10 s), standard (a minute; default) or burn-in.",
+        "quick (seconds), standard (a minute; default) or burn-in.",
         "quick standard burn-in",
         default="standard",
     ),
