@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nodeproof
-from nodeproof.fleets.hosts import compress, expand
 from nodeproof.fleets.html import fleet_page
 from nodeproof.model.files import to_json
+from nodeproof.model.hosts import compress, expand
 from support.commands import run
 from support.fleets import cpu_node, eight_gpu_node, gpu_node, pairs_report, small_node, write_fleet
 from support.paths import FIELD

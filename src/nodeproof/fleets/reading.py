@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 
 from nodeproof.fleets.excerpt import Excerpt
-from nodeproof.fleets.hosts import expand
 from nodeproof.fleets.verdict import Fleet
 from nodeproof.model.errors import UsageError
 from nodeproof.model.files import MAX_REPORT_BYTES
+from nodeproof.model.hosts import expand
 from nodeproof.model.limits import Limits
 from nodeproof.model.report import FORMAT
 from nodeproof.model.text import printable

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from nodeproof.fleets.hosts import compress, in_brief
 from nodeproof.fleets.model import FleetReport
+from nodeproof.model.hosts import compress, in_brief
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import STATUSES, Finding
 from nodeproof.render.text import STATUS_STYLES, Line

@@ -10,11 +10,11 @@ from nodeproof.fleets import speed as fleet_speed
 from nodeproof.fleets.digest import Digester, Run
 from nodeproof.fleets.excerpt import Excerpt
 from nodeproof.fleets.history import Node, settle
-from nodeproof.fleets.hosts import compress, in_brief, is_listable
 from nodeproof.fleets.kinds import MISSING, TOO_FEW, UNLISTED, UNREADABLE
 from nodeproof.fleets.model import MAX_GROUPS, MAX_VALUES, Distribution, FleetNode, FleetReport
 from nodeproof.fleets.speed import LEAST_NODES, Group
 from nodeproof.judge.limits import regraded
+from nodeproof.model.hosts import compress, in_brief, is_listable
 from nodeproof.model.limits import Limits
 from nodeproof.model.quantities import plural
 from nodeproof.model.report import STATUSES, WORST_FIRST, Finding, worst

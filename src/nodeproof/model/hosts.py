@@ -33,7 +33,7 @@ def _numbers(ranges: str) -> list[str]:
     return numbers
 
 
-def _expanded(text: str) -> list[str]:
+def host_names(text: str) -> list[str]:
     names: list[str] = []
     for item in _ITEM.findall(text):
         pieces = re.split(r"\[([^\[\]]*)\]", item)
@@ -50,7 +50,7 @@ def _expanded(text: str) -> list[str]:
 
 def expand(value: str | Iterable[str]) -> list[str]:
     try:
-        return _expanded(value if isinstance(value, str) else ",".join(value))
+        return host_names(value if isinstance(value, str) else ",".join(value))
     except ValueError as error:
         raise UsageError(f"--expect is not a host list like 'node[001-128]': {error}") from None
 
