@@ -25,13 +25,25 @@ SCONTROL = """
     case $2 in
         node) printf 'NodeName=%s\\n   %b\\n' "$3" "${STATE:-State=IDLE}" ;;
         hostlistsorted) echo "$3" ;;
+        hostnames) [ "$3" = '/dev/nvidia[0-2]' ] && printf '/dev/nvidia%s\\n' 0 1 2 ;;
     esac
 """
-# A check runs once for each node that is up; any other step, once.
+# GRES has a word for each of the nodes n1, n2 and so on.
+SINFO = """
+    set -f
+    n=0
+    for gres in $GRES; do echo "n$((n += 1)) $gres"; echo "n$n $gres"; done
+"""
+# A check runs once for each of its nodes that is up; any other step, once.
 SRUN = """
-    while [ "${1#--}" != "$1" ]; do shift; done
+    while [ "${1#--}" != "$1" ]; do
+        case $1 in --nodelist=*) nodes=${1#*=} ;; esac
+        shift
+    done
     [ "$2" = check ] || exec "$@"
-    for NODE in $UP; do NODE=$NODE "$@"; done
+    for NODE in $UP; do
+        case ,$nodes, in *,$NODE,*) NODE=$NODE "$@" ;; esac
+    done
     exit "${SRUN_EXIT:-0}"
 """
 # Hands in a prepared report, in place of a run.
@@ -57,9 +69,22 @@ class Site:
         self.command("srun", SRUN)
         self.settings(NODEPROOF=self.bin / "nodeproof", SCONTROL=self.bin / "scontrol")
         self.settings(NODEPROOF_CACHE_DIR=folder / "cache")
+        self.command("sinfo", SINFO)
+        for name in ("slurmd", "logger", "nvidia-smi"):
+            self.command(name, "exit 1")
+        self.settings(SLURMD=self.bin / "slurmd", LOGGER=self.bin / "logger")
+        self.settings(PATH=f"{self.bin}:/usr/bin:/bin")
+        cards = folder / "slurm" / "cards.sh"
+        cards.write_text(re.sub("find (/proc|/sys)", rf"find '{folder}'\1", cards.read_text()))
+
+    def write(self, path, text):
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_text(text)
 
     def command(self, name, body):
-        note = f"(printf '%s\\t' \"$@\"; echo) >>'{self.folder}/{name}.calls'"
+        # In one write, since steps run at once.
+        line = """printf '%s\\n' "$(printf '%s\\t' "$@")\""""
+        note = f"{line} >>'{self.folder}/{name}.calls'"
         (self.bin / name).write_text(f"#!/bin/sh\nHERE='{self.folder}'\n{note}\n{body}\n")
         (self.bin / name).chmod(0o755)
 
@@ -85,7 +110,7 @@ class Site:
 
     def accept(self, *arguments, **env):
         job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "3", "SLURM_JOB_NODELIST": "n[1-3]"}
-        job |= {"SLURM_GPUS_ON_NODE": "0", "UP": "n1 n2 n3", "PATH": f"{self.bin}:/usr/bin:/bin"}
+        job |= {"GRES": "(null) " * 3, "UP": "n1 n2 n3", "PATH": f"{self.bin}:/usr/bin:/bin"}
         script = [self.folder / "slurm" / "accept.sh"]
         return run(*arguments, command=script, env=job | env, cwd=self.folder)
 
@@ -160,24 +185,79 @@ def test_a_real_fault_drains(site):
     assert site.reasons() == [line.strip().replace("fail", "nodeproof:", 1)]
 
 
+def with_cards(site, *records):
+    """In bus order, NVIDIA's cards have the minor numbers 2, 0, 1, 11 and 4."""
+    for bus, (minor, uuid) in enumerate([(2, "a"), (0, "b"), (1, "c"), (11, "d"), (4, "????")]):
+        text = f"Model: \t\t H100\nGPU UUID: \t GPU-{uuid}\nDevice Minor: \t {minor}\n"
+        site.write(f"proc/driver/nvidia/gpus/0000:0{bus}:00.0/information", text)
+    for node, (minor, number) in enumerate([(0, 0), (128, 2**64 - 2), (129, 7), (130, 7)]):
+        text = f"drm_render_minor {minor}\nunique_id {number}\n"
+        site.write(f"sys/class/kfd/kfd/topology/nodes/{node}/properties", text)
+    lines = [
+        f"slurmd: Gres Name=gpu Type=(null) Count={count} Index=0 ID=7696487 File={files} Links=\n"
+        for count, files in records
+    ]
+    site.write("gres", "".join(["slurmd: Gres Name=nic Type=x Count=1 File=/dev/nic0\n", *lines]))
+    site.command("slurmd", 'cat "$HERE/gres" >&2')
+    seen = "$CUDA_VISIBLE_DEVICES|$NODEPROOF_DEVICES|$ROCR_VISIBLE_DEVICES"
+    site.command("nodeproof", f'echo "{seen}" >&2; echo pass')
+
+
+BY_FILE = [(3, "/dev/nvidia[0-2]"), (1, "/dev/nvidia11")]
+DETECTED = [(1, f"/dev/nvidia{minor}") for minor in (2, 0, 1, 11)]
+SLICE = (1, "/dev/nvidia0,/dev/nvidia-caps/nvidia-cap12")
+
+
 @pytest.mark.parametrize(
-    ("env", "seen"),
+    ("records", "numbers", "visible", "seen"),
     [
-        ({}, "|host|"),
-        ({"SLURM_JOB_GPUS": "2,3", "ROCR_VISIBLE_DEVICES": "2,3"}, "2,3||"),
-        ({"SLURM_JOB_GPUS": "5", "CUDA_VISIBLE_DEVICES": "MIG-ab"}, "MIG-ab||"),
+        ([], "", "", "|host|"),
+        (BY_FILE, "0,3", "0,3", "GPU-b,GPU-d||"),
+        (BY_FILE, "1", "", "GPU-c||"),
+        (DETECTED, "0,3", "0,3", "GPU-a,GPU-d||"),
+        ([(1, "/dev/nvidia1")], "0", "0", "GPU-c||"),
+        ([], "5", "MIG-ab", "MIG-ab||"),
+        ([SLICE, (1, "/dev/nvidia2")], "0,1", "MIG-ab,1", "MIG-ab,GPU-a||"),
+        ([(1, "/dev/dri/card1,/dev/dri/renderD128")], "0", "", "|hip,host|GPU-fffffffffffffffe"),
     ],
 )
-def test_the_prolog_tests_only_the_cards_of_the_job(site, env, seen):
-    site.command(
-        "nodeproof",
-        'echo "$CUDA_VISIBLE_DEVICES|$NODEPROOF_DEVICES|$ROCR_VISIBLE_DEVICES" >&2; echo pass',
-    )
+def test_the_prolog_tests_only_the_cards_of_the_job(site, records, numbers, visible, seen):
+    with_cards(site, *records)
     site.settings(LIMITS="/a b.toml")
-    assert site.hook("prolog.sh", **env).stderr == f"{seen}\n"
+    env = {"SLURM_JOB_GPUS": numbers, "ROCR_VISIBLE_DEVICES": numbers}
+    assert site.hook("prolog.sh", CUDA_VISIBLE_DEVICES=visible, **env).stderr == f"{seen}\n"
     assert site.calls("nodeproof") == [
         ["check", "--level", "quick", "--quiet", "--limits", "/a b.toml"]
     ]
+
+
+@pytest.mark.parametrize(
+    ("records", "numbers"),
+    [
+        ([], "0"),
+        (BY_FILE, "0,4"),
+        (BY_FILE, "x"),
+        ([(2, "/dev/nvidia[unreadable]"), (1, "/dev/nvidia2")], "0"),
+        ([(1, "/dev/nvidia7")], "0"),
+        ([(1, "/dev/nvidia4")], "0"),
+        ([SLICE], "0"),
+        ([(1, "/dev/dri/renderD129")], "0"),
+        ([(1, "/dev/dri/renderD140")], "0"),
+        ([(1, "/dev/accel0")], "0"),
+    ],
+)
+def test_a_prolog_in_doubt_touches_no_card_and_says_so(site, records, numbers):
+    with_cards(site, *records)
+    done = site.hook("prolog.sh", SLURM_JOB_GPUS=numbers, CUDA_VISIBLE_DEVICES=numbers)
+    warning, seen = done.stderr.splitlines()
+    assert (done.returncode, seen) == (0, "|host|") and "testing no GPU" in warning
+    assert site.calls("logger") == [["-t", "nodeproof", warning.removeprefix("nodeproof: ")]]
+
+
+def test_the_prolog_asks_nvidia_smi_for_a_uuid_that_the_driver_does_not_show(site):
+    with_cards(site, (1, "/dev/nvidia4"))
+    site.command("nvidia-smi", '[ "$1" = --id=0000:04:00.0 ] && echo GPU-e')
+    assert site.hook("prolog.sh", SLURM_JOB_GPUS="0").stderr == "GPU-e||\n"
 
 
 @pytest.mark.slow
@@ -206,7 +286,8 @@ def test_a_partition_gets_a_verdict_and_a_page(site, env, code, unfit):
 )
 def test_the_ranks_fit_the_nodes(site, nodes, gpus, backend, ranks):
     replay(site)
-    done = site.accept(SLURM_JOB_NUM_NODES=str(nodes), SLURM_GPUS_ON_NODE=str(gpus))
+    gres = f"gpu:{gpus} " if gpus else "(null) "
+    done = site.accept(SLURM_JOB_NUM_NODES=str(nodes), GRES=gres * nodes)
     assert done.returncode == 0
     tests = [call for call in site.calls("nodeproof") if call[0] == "comm"]
     assert [call[1:4] for call in tests] == [
@@ -214,10 +295,36 @@ def test_the_ranks_fit_the_nodes(site, nodes, gpus, backend, ranks):
     ]
     check, *steps = site.calls("srun")
     assert {f"--ntasks={nodes}", "--ntasks-per-node=1", "--kill-on-bad-exit=0"} <= set(check)
+    assert all((f"--gres=gpu:{gpus}" if gpus else "--gres=none") in one for one in (check, *steps))
+    assert all(("--mpi=none" in step) == (backend == "nccl") for step in steps)
     if nodes == 1:
         assert not steps and tests[0][-2:] == ["--ranks", str(ranks)]
     else:
         assert [f"--ntasks={ranks}" in step for step in steps] == [True, True]
+
+
+def test_unlike_nodes_each_get_all_their_gpus(site):
+    replay(site)
+    gres = "gpu:a100:2(S:0,1),gpu:t4:1(S:0),shard:gpu:24 nic:2 gpu:h100:2(S:0-1)"
+    assert site.accept(GRES=gres).returncode == 0
+    steps = [{word for word in call if word.startswith("--")} for call in site.calls("srun")]
+    for nodes, wanted in (("n1,n3", "--gpus=5"), ("n2", "--gres=none")):
+        assert any({f"--nodelist={nodes}", wanted} <= step for step in steps[:2])
+    assert all({"--gpus=5", "--ntasks=5", "--exclude=n2"} <= step for step in steps[2::2])
+    assert all({"--gres=none", "--ntasks=3"} <= step for step in steps[3::2]) and len(steps) == 6
+    out = site.folder / "nodeproof-7"
+    assert (out / "ranks.txt").read_text().split() == ["n1", "n1", "n1", "n3", "n3"]
+    assert len([*(out / "nodes").iterdir()]) == 3 and len([*(out / "comm").iterdir()]) == 4
+
+
+@pytest.mark.parametrize(
+    ("env", "flags"),
+    [({"ACCEPT_MPI": "pmix"}, ["--mpi=pmix"]), ({"ACCEPT_COMM": "--backend mpi"}, [])],
+)
+def test_a_site_can_keep_its_mpi(site, env, flags):
+    replay(site)
+    site.accept(GRES="gpu:8 " * 3, **env)
+    assert [word for word in site.calls("srun")[-1] if word.startswith("--mpi")] == flags
 
 
 @pytest.mark.parametrize(("fleet", "code"), [("exit 0", 3), ("exit 1", 1)])
@@ -238,7 +345,9 @@ def test_it_submits_itself_to_the_nodes_that_are_up_and_expects_all(site):
     assert site.accept("typo").returncode == 2
 
 
-@pytest.mark.parametrize("env", [{"SLURM_JOB_ID": ""}, {"ACCEPT_OUT": "bin"}, {"NODEPROOF": "no"}])
+@pytest.mark.parametrize(
+    "env", [{"SLURM_JOB_ID": ""}, {"ACCEPT_OUT": "bin"}, {"NODEPROOF": "no"}, {"GRES": "gpu:8"}]
+)
 def test_bad_settings_start_nothing(site, env):
     replay(site)
     done = site.accept(**env)
