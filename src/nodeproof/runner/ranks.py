@@ -18,7 +18,7 @@ from nodeproof.runner import local_ranks
 from nodeproof.runner.options import Observer, Options
 from nodeproof.runner.supervisor import memory_shortage, supervise
 from nodeproof.runner.tracker import Tracker
-from nodeproof.system import launchers
+from nodeproof.system import launchers, slurm
 
 _NO_MPI = Trouble(kind="error", detail="MPI is not installed", cure=launchers.MPI_CURE)
 _ALONE = Trouble(
@@ -124,7 +124,8 @@ def run_as_rank(
     trouble: Trouble | None = _NO_MPI
     if rank == 0:
         options.checkpoint(current())
-    if has_module("mpi4py"):
+    assert job.ranks
+    if has_module("mpi4py") or (not job.ranks.use_mpi and slurm.step()):
         timeout_s = options.timeout_s + (_LEAD_S if rank else 0)
         (trouble,) = supervise(
             [_rank_job(job, launchers.local_rank())], hear, timeout_s, options.stop

@@ -24,6 +24,7 @@ from support.faults.comm import (
 )
 from support.faults.node import host_name, physical_cores
 from support.faults.process import do_nothing_in, hang_in, not_installed
+from support.slurm import free_step, variables
 
 FEW = ("--size", "1,8,100,64KiB", "--samples", 4)
 MPICH = Path(sys.prefix) / "mpich"
@@ -311,6 +312,24 @@ def test_nccl_on_two_ranks_that_share_a_card(tmp_path, test):
     assert (code, codes(report)) == (0, set()), messages(report)
     operations = {m["params"]["operation"] for m in report["results"][0]["measurements"]}
     assert len(operations) == {"latency": 1, "collectives": 3}.get(test, 2)
+
+
+@pytest.mark.gpu
+def test_nccl_under_slurm_needs_no_mpi(tmp_path, plant):
+    if not find_device("cuda:0"):
+        pytest.skip("there is no cuda:0")
+    step, file = free_step(2), tmp_path / "report.json"
+    env = patched(tmp_path, SHARED_CARD) | plant(not_installed("mpi4py"))
+    flags = ("comm", "collectives", "--backend", "nccl", "--size", "8,256KiB", "--samples", 3)
+    flags += ("--timeout", 20, "--json", file)
+    ranks = [start(*flags, env=env | variables(step, rank)) for rank in (0, 1)]
+    outputs = [rank.communicate(timeout=90) for rank in ranks]
+    report = json.loads(file.read_text())
+    assert ([rank.returncode for rank in ranks], codes(report)) == ([0, 0], set()), outputs
+    (result,) = report["results"]
+    assert result["evidence"]["library"].startswith("NCCL")
+    assert {one["rank"] for one in result["evidence"]["series"]} == {0, 1}
+    assert len({one["params"]["operation"] for one in result["measurements"]}) == 3
 
 
 @pytest.mark.gpu

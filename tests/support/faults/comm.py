@@ -54,3 +54,19 @@ def small_mpi_counts():
     """MPI's counts end at 1,000, and not at 2^31."""
     assign("nodeproof.checks.comm.mpi.MOST_COUNT", 1000)
     assign("nodeproof.checks.comm.mpi._PIECE_BITS", 10)
+
+
+@fault
+def relay_for_nccl():
+    """The ranks meet as they would for NCCL, and then need no GPU."""
+
+    @wrap("nodeproof.checks.comm.job.RankRun._nccl")
+    def relay(_, rank):
+        from support.relay import Relay
+
+        return Relay(rank._control)
+
+
+@fault
+def no_time_to_measure():
+    assign("nodeproof.checks.comm.plan._MPI_MEASURING_S", 1e-9)

@@ -4,16 +4,21 @@ Ranks sleep while they wait, to leave the cores to those that are still at work.
 """
 
 import os
+import selectors
 import socket
 import struct
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from multiprocessing import connection
 from typing import Any, TypeVar
 
+from nodeproof.checks.comm.rendezvous import Line, Message, Rendezvous, Tell
+from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import LocalRank
+from nodeproof.system.slurm import Step
 
 Value = TypeVar("Value")
 Answer = TypeVar("Answer")
@@ -134,3 +139,52 @@ class SocketChannel(ControlChannel):
     def leave(self) -> None:
         for line in self._lines:
             line.close()
+
+
+class TcpChannel(ControlChannel):
+    """The tasks of a Slurm step, each with a connection to rank 0."""
+
+    def __init__(self, step: Step, secret: bytes, tell: Tell) -> None:
+        self.rank, self.size = step.rank, step.size
+        rendezvous = Rendezvous(step, secret, tell)
+        self._lines = rendezvous.meet()
+        self._hosts = {rank: step.hosts[node] for rank, node in rendezvous.nodes.items()}
+        # Asking each of a thousand lines in turn would be slow.
+        self._selector = selectors.DefaultSelector()
+        self._ready: list[int] = []
+        for rank, line in self._lines.items():
+            self._selector.register(line.end, selectors.EVENT_READ, rank)
+
+    @contextmanager
+    def _line_to(self, rank: int) -> Iterator[Line]:
+        try:
+            yield self._lines[rank]
+        except OSError:
+            raise DeviceError(f"rank {rank} on {self._hosts[rank]} has gone") from None
+
+    def _report(self, value: object) -> None:
+        with self._line_to(0) as line:
+            line.send(Message.of(value))
+
+    def _next_report(self) -> tuple[int, Any] | None:
+        self._ready = self._ready or [key.data for key, _ in self._selector.select(0)]
+        if not self._ready:
+            return None
+        rank = self._ready.pop()
+        with self._line_to(rank) as line:
+            return rank, line.receive()
+
+    def broadcast(self, value: Value) -> Value:
+        if self.rank:
+            with self._line_to(0) as line:
+                return line.receive()  # type: ignore[no-any-return]
+        message = Message.of(value)
+        for rank in self._lines:
+            with self._line_to(rank) as line:
+                line.send(message)
+        return value
+
+    def leave(self) -> None:
+        self._selector.close()
+        for line in self._lines.values():
+            line.end.close()

@@ -1,19 +1,21 @@
 """One rank, in its worker: meet the others, choose the buffers, run, and part together."""
 
+import math
 import os
 import platform
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from nodeproof.checks.comm.communicator import Communicator
-from nodeproof.checks.comm.control import ControlChannel, MpiChannel, SocketChannel
+from nodeproof.checks.comm.control import ControlChannel, MpiChannel, SocketChannel, TcpChannel
 from nodeproof.checks.comm.mailboxes import Mailboxes
 from nodeproof.checks.comm.model import CommEvidence, CommPlan, Rank, Space
 from nodeproof.checks.comm.pairs import Tournament
 from nodeproof.checks.comm.size_sweep import WINDOW, SizeSweep
 from nodeproof.checks.comm.traffic import Traffic
 from nodeproof.checks.jobs import Reporter
-from nodeproof.devices import host_survey, open_device
+from nodeproof.devices import has_module, host_survey, open_device
 from nodeproof.devices.host import HostDevice
 from nodeproof.devices.protocol import Device
 from nodeproof.devices.streams import StreamDevice
@@ -21,15 +23,26 @@ from nodeproof.model.errors import DeviceError
 from nodeproof.model.messages import FinalVerdict, Job, Progress, RankJoined, Send
 from nodeproof.model.quantities import MIB, format_numbers
 from nodeproof.model.report import Measurement, Verdict
-from nodeproof.system import cgroup, launchers
+from nodeproof.system import cgroup, launchers, slurm
 from nodeproof.system.files import at, number_list, read_text
 
 # A window shrinks to fit this, unless its one message is larger.
 _USUAL_BOX_BYTES = 512 * MIB
 _MISSING_NAMED = 8
+# For starting Python before a rank's clock runs, and for closing NCCL at the end.
+_UNCOUNTED_S = 2.5
 _STARTING_MPI = Progress(
     "starting MPI", cure="If the launcher is from another MPI than mpi4py's, use that MPI's own."
 )
+_ALONE_CURE = "Give --ranks 2, or start several ranks with mpirun or srun."
+_MEETING_CURE = (
+    "Check that every rank started, that TCP ports 20000-29999 are open between the nodes, and that"
+    " the nodes share a home or NODEPROOF_SECRET is set."
+)
+
+
+def _alone() -> DeviceError:
+    return DeviceError("there is only one rank, so nothing can be measured", cure=_ALONE_CURE)
 
 
 def _join_mpi() -> ControlChannel:
@@ -40,14 +53,32 @@ def _join_mpi() -> ControlChannel:
 
     control.leave()
     if launched in (None, control.size):
-        cure = "Give --ranks 2, or start several ranks with mpirun or srun."
-        raise DeviceError("there is only one rank, so nothing can be measured", cure=cure)
+        raise _alone()
     raise DeviceError(
         f"the launcher started {launched} ranks, but {library_name()} sees {control.size}:"
         " the launcher is from another MPI",
         cure="Use the mpiexec of the MPI that mpi4py loads. Under Slurm, try srun --mpi=pmix"
         " for Open MPI, or --mpi=pmi2 for MPICH.",
     )
+
+
+def _join(job: Job[CommPlan], send: Send) -> ControlChannel:
+    if job.local_rank:
+        send(Progress("meeting the other ranks"))
+        return SocketChannel(job.local_rank)
+    step = slurm.step() if job.plan.backend == "nccl" else None
+    if step is None:
+        send(_STARTING_MPI)
+        return _join_mpi()
+    if step.size == 1:
+        raise _alone()
+    if slurm.offers_mpi() and has_module("mpi4py"):
+        send(Progress(_STARTING_MPI.stage, cure="NCCL needs no MPI: give srun --mpi=none."))
+        # There may be no library, or one that srun cannot start. Then all ranks find the same.
+        with suppress(DeviceError):
+            return _join_mpi()
+    send(Progress("meeting the other ranks"))
+    return TcpChannel(step, slurm.secret(), lambda news: send(Progress(news, cure=_MEETING_CURE)))
 
 
 def _open_gpu(job: Job, plan: CommPlan) -> Device | None:
@@ -74,8 +105,7 @@ class RankRun:
         # An MPI that knows GPUs looks for the current one as it starts.
         self._tell("opening the GPU")
         self._gpu = _open_gpu(job, job.plan)
-        send(Progress("meeting the other ranks") if job.local_rank else _STARTING_MPI)
-        self._control = SocketChannel(job.local_rank) if job.local_rank else _join_mpi()
+        self._control = _join(job, send)
         self._world = CommEvidence()
         self._control.on_missing = self._name_missing
         self._seed = self._control.broadcast(job.seed)
@@ -168,6 +198,12 @@ class RankRun:
         window = min(WINDOW * largest, _USUAL_BOX_BYTES) if plan.test == "bandwidth" else 0
         return min(most, max(slots * largest, window, (32 if plan.test == "check" else 4) * MIB))
 
+    def _measuring_s(self) -> float:
+        """What the start has left of the plan's budget."""
+        plan = self._plan
+        left_s = (plan.budget_s or math.inf) - self._reporter.elapsed_s - _UNCOUNTED_S
+        return min(left_s, plan.measuring_s or math.inf)
+
     def _exercise(self, communicator: Communicator, space: Space) -> None:
         self._tell(f"claiming {space} memory")
         device = (
@@ -181,7 +217,7 @@ class RankRun:
         if self._plan.test == "pairs":
             Tournament(*parts).run(self._world, self._seed)
         else:
-            SizeSweep(*parts).run()
+            SizeSweep(*parts).run(self._measuring_s())
         boxes.release()
 
     def run(self) -> None:

@@ -37,6 +37,10 @@ class CommPlan(Struct, frozen=True, kw_only=True, tag="comm", tag_field="kind"):
     ranks: int | None = None
     # None: as many as fit the time.
     samples: int | None = None
+    # Limits on the whole test with its start, and on the measuring alone. The smallest size is
+    # run however late it is.
+    budget_s: float | None = None
+    measuring_s: float | None = None
 
 
 class Rank(Struct, frozen=True, kw_only=True):
@@ -108,6 +112,11 @@ class PairResult(Struct, frozen=True, kw_only=True):
     repeated: bool = False
 
 
+class SkippedStep(Struct, frozen=True, kw_only=True):
+    operation: Operation
+    size_bytes: int
+
+
 class RankLoss(Struct, frozen=True, kw_only=True):
     rank: int
     host: str
@@ -126,6 +135,9 @@ class CommEvidence(Struct, kw_only=True, tag="comm", tag_field="kind"):
     possible_pairs: int = 0
     # Too large for the memory, or for so slow a link.
     left_out_sizes: list[int] = []
+    # What the budget had no time for, and whether it cut the samples of the rest.
+    skipped_steps: list[SkippedStep] = []
+    fewer_samples: bool = False
     # Why device buffers were not used.
     no_device_buffers: str = ""
     losses: list[RankLoss] = []

@@ -31,6 +31,11 @@ MAX_SIZE_BYTES = 16 * GIB
 MAX_SIZES = 64
 MAX_LOCAL_RANKS = 1024
 MAX_SAMPLES = 100_000
+# For `check`. The middle size shows how long the largest would take.
+_NCCL_SIZES = (512, 4 * MIB, 128 * MIB)
+_NCCL_BUDGET_S = 12.0
+_MPI_SIZES = (8, 2 * MIB)
+_MPI_MEASURING_S = 1.0
 
 
 def rounded(size: int) -> int:
@@ -108,9 +113,22 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> Sequen
         if not nccl_path(gpus[0].backend):
             reason, cure = "there are several GPUs, but no NCCL", nccl_cure(gpus[0].backend)
             return [Skip(check="comm", reason=reason, cure=cure, is_wanted=True)]
-        plan = CommPlan(test="check", backend="nccl", sizes=(512, 128 * MIB), ranks=len(gpus))
+        plan = CommPlan(
+            test="check",
+            backend="nccl",
+            sizes=_NCCL_SIZES,
+            ranks=len(gpus),
+            budget_s=_NCCL_BUDGET_S,
+        )
         return [job_for(plan, gpus, seed)]
     if not (has_module("mpi4py") and launchers.mpiexec()):
         return [Skip(check="comm", reason="MPI is not installed")]
-    plan = CommPlan(test="check", backend="mpi", sizes=(8, 2 * MIB), buffer="host", ranks=2)
+    plan = CommPlan(
+        test="check",
+        backend="mpi",
+        sizes=_MPI_SIZES,
+        buffer="host",
+        ranks=2,
+        measuring_s=_MPI_MEASURING_S,
+    )
     return [job_for(plan, (), seed)]

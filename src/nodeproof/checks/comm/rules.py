@@ -11,6 +11,7 @@ from nodeproof.checks.comm.model import (
     CommResult,
     Corruption,
     PairResult,
+    SkippedStep,
     fits,
 )
 from nodeproof.judge.rules import Rules, each_result, failure, note, untested, warning
@@ -42,7 +43,7 @@ NOTHING = untested(
     "A size that was asked for, or every size, could not be measured.",
     "Give another --size, or free some memory.",
 )
-LEFT_OUT = note("comm.left_out", "Some sizes did not fit the memory, or would take too long.")
+LEFT_OUT = note("comm.left_out", "Some sizes or samples did not fit the memory or the time.")
 HOST_ONLY = note(
     "comm.host_only", "MPI cannot take these GPUs' buffers.", "For those, give --backend nccl."
 )
@@ -135,10 +136,23 @@ def _losses(evidence: CommEvidence) -> Iterator[Finding]:
         yield from stuck(trouble, [host])
 
 
+def _steps(steps: Sequence[SkippedStep]) -> str:
+    by_size = defaultdict(list)
+    for step in steps:
+        by_size[step.size_bytes].append(step.operation)
+    return "; ".join(
+        f"{', '.join(names)} of {format_size(size)}" for size, names in by_size.items()
+    )
+
+
 def _notes(plan: CommPlan, evidence: CommEvidence) -> Iterator[Finding]:
     if sizes := sorted(set(evidence.left_out_sizes)):
         kind = NOTHING if plan.sizes_given else LEFT_OUT
         yield kind(f"No memory or no time for {', '.join(map(format_size, sizes))}.")
+    if evidence.skipped_steps:
+        yield LEFT_OUT(f"Skipped for lack of time: {_steps(evidence.skipped_steps)}.")
+    if evidence.fewer_samples:
+        yield LEFT_OUT("Time ran short, so some figures rest on fewer samples than usual.")
     if evidence.no_device_buffers:
         yield HOST_ONLY(f"No device buffers: {evidence.no_device_buffers}.")
     if evidence.crowded:

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from nodeproof.checks.comm import loops, model
@@ -15,6 +16,7 @@ from nodeproof.checks.comm.traffic import Step, Traffic
 from nodeproof.checks.jobs import Sampler
 from nodeproof.model.quantities import MIB, format_size
 from nodeproof.model.report import Measurement, Params
+from nodeproof.system import clock
 
 WINDOW = 64
 _OPERATIONS: dict[str, tuple[model.Operation, ...]] = {
@@ -31,6 +33,8 @@ _EFFORT = {"latency": (150, 0.5), "check": (10, 0.03)}
 _USUAL_EFFORT = (50, 0.2)
 # A size whose one sample would take longer is left out.
 _LONGEST_SAMPLE_S = 8.0
+# Of what is left of a budget, the most that one size may spend on more than one sample.
+_SHARE_OF_BUDGET = 1 / 3
 # Small messages of one call should stay in the cache, as a real program's would.
 _SMALL_CALL_BYTES = MIB
 
@@ -109,6 +113,7 @@ class SizeSweep:
             ("direct", "wrapper", "python") if plan.test == "latency" else ("wrapper",)
         )
         self._calls = 0
+        self._deadline = math.inf
 
     def _run(self, step: Step, samples: int, plays: bool) -> list[float]:
         self._calls += 1
@@ -127,10 +132,16 @@ class SizeSweep:
             pace = _Pace(min(seconds, default=0), (time.monotonic() - started) / samples)
         return self._control.settle(pace, lambda paces: _Pace(*map(max, zip(*paces, strict=True))))
 
-    def _sample(self, step: Step, pace: _Pace, plays: bool) -> list[model.Series]:
+    def _sample_count(self, pace: _Pace, share_s: float) -> int:
         most, step_s = _EFFORT.get(self._plan.test, _USUAL_EFFORT)
-        sampler = Sampler(_FEWEST_SAMPLES, most, step_s)
-        wanted = self._plan.samples or sampler.count(pace.wall_s * len(self._apis))
+        sample_s = pace.wall_s * len(self._apis)
+        usual = self._plan.samples or Sampler(_FEWEST_SAMPLES, most, step_s).count(sample_s)
+        count = Sampler(1, usual, share_s).count(sample_s)
+        if count < usual:
+            self._record(model.CommEvidence(fewer_samples=True), [])
+        return count
+
+    def _sample(self, step: Step, pace: _Pace, wanted: int, plays: bool) -> list[model.Series]:
         # The APIs take turns, so that a change in the machine's mood touches all alike.
         at_once = min(samples_per_call(step, self._traffic), -(-wanted // 5))
         seconds: dict[model.Api, list[float]] = {api: [] for api in self._apis}
@@ -165,10 +176,15 @@ class SizeSweep:
             measurements += _measurements(step, own, params, self._control.size)
         self._record(model.CommEvidence(series=series), measurements)
 
-    def _measure_size(self, step: Step) -> float:
-        """One size. Gives the seconds of a sample."""
-        series, pace = [], None
-        for pairs in [[]] if step.operation in model.COLLECTIVES else halves(self._control.size):
+    def _rounds(self, step: Step) -> list[Round]:
+        """A collective has one round, with no pairs."""
+        return [[]] if step.operation in model.COLLECTIVES else halves(self._control.size)
+
+    def _measure_size(self, step: Step, share_s: float) -> float:
+        """One size, with the samples that fit its share of the time. Gives a sample's seconds."""
+        series, pace, rounds = [], None, self._rounds(step)
+        sample_s = 0.0
+        for pairs in rounds:
             place = place_in(pairs, self._control.rank)
             plays = place is not None or not pairs
             step = replace(step, peer=place[0], leads=place[1]) if place else step
@@ -179,10 +195,13 @@ class SizeSweep:
                     step = step.chained(
                         max(1, min(chain_for(step.operation, pace.seconds), fitting))
                     )
-            series += self._sample(step, pace, plays)
+            wanted, started = self._sample_count(pace, share_s / len(rounds)), clock.now()
+            series += self._sample(step, pace, wanted, plays)
+            sample_s = max(sample_s, (clock.now() - started) / wanted / len(self._apis))
         report = (series, take_corruptions(self._traffic))
         self._control.settle(report, lambda reports: self._conclude(step, reports))
-        return pace.wall_s if pace else 0
+        # Not the warm-up's, in which NCCL may have spent seconds on making connections.
+        return self._control.settle(sample_s, max)
 
     def _step(self, operation: model.Operation, size: int) -> Step | None:
         """None below one element a rank."""
@@ -197,18 +216,42 @@ class SizeSweep:
         window = max(1, min(WINDOW, self._traffic.boxes.size_bytes // size))
         return Step(operation, size, chain=1 if operation == "ping-pong" else window)
 
-    def run(self) -> None:
+    def _seconds_left(self) -> float:
+        """By rank 0's clock, so that all ranks make the same choices."""
+        if self._deadline == math.inf:
+            return math.inf
+        return self._control.settle(None, lambda _: self._deadline - clock.now())
+
+    def _order(self) -> list[tuple[model.Operation, int]]:
         """Small sizes go first, so each operation is probed before it is given much."""
+        steps = list(product(_OPERATIONS[self._plan.test], self._plan.sizes))
+        # Under a budget, no operation gets a larger size until all have had the smaller.
+        return steps if self._deadline == math.inf else sorted(steps, key=lambda step: step[1])
+
+    def run(self, measuring_s: float = math.inf) -> None:
+        self._deadline = clock.now() + measuring_s
         left_out = set()
-        for operation in _OPERATIONS[self._plan.test]:
-            seconds_per_byte = 0.0
-            for size in self._plan.sizes:
-                if (step := self._step(operation, size)) is None:
-                    continue
-                too_slow = seconds_per_byte * step.bytes_per_sample > _LONGEST_SAMPLE_S
-                if too_slow or step.bytes_per_sample > self._traffic.boxes.size_bytes:
-                    left_out.add(size)
-                    continue
-                sample_s = self._measure_size(step)
-                seconds_per_byte = sample_s / step.bytes_per_sample if size >= LARGE_BYTES else 0
+        seconds_per_byte: dict[model.Operation, float] = {}
+        for operation, size in self._order():
+            if (step := self._step(operation, size)) is None:
+                continue
+            sample_s = seconds_per_byte.get(operation, 0) * step.bytes_per_sample
+            if (
+                sample_s > _LONGEST_SAMPLE_S
+                or step.bytes_per_sample > self._traffic.boxes.size_bytes
+            ):
+                left_out.add(size)
+                continue
+            left_s = self._seconds_left()
+            # Until an operation has had a large size, the others are the best guide.
+            guess_s = sample_s or max(seconds_per_byte.values(), default=0) * step.bytes_per_sample
+            # A size costs a warm-up and a sample in each round. An operation's first always runs.
+            least_s = 2 * guess_s * len(self._rounds(step))
+            if operation in seconds_per_byte and least_s >= left_s:
+                skipped = model.SkippedStep(operation=operation, size_bytes=size)
+                self._record(model.CommEvidence(skipped_steps=[skipped]), [])
+                continue
+            sample_s = self._measure_size(step, left_s * _SHARE_OF_BUDGET)
+            is_large = size >= LARGE_BYTES
+            seconds_per_byte[operation] = sample_s / step.bytes_per_sample if is_large else 0
         self._record(model.CommEvidence(left_out_sizes=sorted(left_out)), [])
