@@ -15,8 +15,6 @@ from nodeproof.system import clock
 _CYCLE_S = 1200
 _MOST_CYCLES = 24
 _SHORTEST_TWO_CYCLES_S = 120
-# Less is not worth another cycle.
-_LEAST_LEFT_S = 1.0
 
 
 def cycles_in(duration_s: float) -> int:
@@ -48,6 +46,7 @@ def stages(
     once, timed = _with_part("once", names), _with_part("timed", names)
     # The timed checks share what the others leave of a cycle. Without any, the others go round.
     cycled = [*([] if timed else once), *_with_part("each cycle", names), *timed]
+    session.prepare(level_stage(name, level, devices, options.seed) for name in names)
     with clock.watching():
         deadline = clock.now() + level.duration_s
 
@@ -62,7 +61,7 @@ def stages(
                 seconds = max(1.0, (left_s() - later_s) / (len(cycled) - place))
                 seed = (options.seed + cycle - 1) % 2**64
                 yield InCycle(level_stage(name, Level(level.name, seconds), devices, seed), cycle)
-            if left_s() < _LEAST_LEFT_S:
+            if left_s() <= 0:
                 return
             if options.stop.cause or (cycle >= cycles and not _has_tested(session, cycle)):
                 break

@@ -3,7 +3,6 @@
 import math
 import os
 import pty
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -76,7 +75,7 @@ def test_a_product_that_was_never_made_is_all_wrong(plant):
     assert (code, phase["mismatches"]) == (1, phase["side"] ** 2)
 
 
-def cold_furnace(device):
+def unprepared_load(device):
     queue = device.queue()
     multiplier = OwnKernel(device, queue, "fp32")
     multiplier.shapes = [Shape(768, 16), Shape(768, 32)]
@@ -86,8 +85,9 @@ def cold_furnace(device):
 def test_matrices_that_were_never_filled_prove_nothing(monkeypatch):
     monkeypatch.setattr(Verifier, "fill", lambda *_: None)
     with opened("host") as device:
-        gemm_load = cold_furnace(device)
-        assert gemm_load.prepare(["exact"], lambda: None) is False
+        gemm_load = unprepared_load(device)
+        gemm_load.prepare(["exact"], lambda: None)
+        assert gemm_load.prove(device.queue()) is False
         gemm_load.release()
 
 
@@ -96,13 +96,13 @@ def test_a_slow_device_gets_smaller_products_but_one_pause_does_not(monkeypatch,
     seconds = iter(times)
     monkeypatch.setattr(GemmLoad, "_seconds", lambda *_: next(seconds))
     with opened("host") as device:
-        assert cold_furnace(device).shape.depth == depth
+        assert unprepared_load(device).shape.depth == depth
 
 
 def test_a_burn_leaves_the_worker_room(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 33 << 20)
     with opened("host") as device, pytest.raises(OutOfMemoryError, match="33 MiB is free"):
-        cold_furnace(device)
+        unprepared_load(device)
 
 
 @pytest.mark.slow
@@ -188,10 +188,10 @@ def test_a_day_of_eight_gpus_makes_a_small_report_and_keeps_the_worst_moment():
         for n in range(seconds)
     )
     result = burnt(report.devices[0], samples)
-    pace = job._Pace(result.evidence.heats[0], cold_s=3)
+    pace = job._Rates(result.evidence.heats[0], cold_s=3)
     for number in range(1, 4 * seconds):
-        pace.add(175 if number <= 12 else 150, 0.25, number / 4)
-    result.measurements = pace.measurements()
+        pace.add(job._Batch(175 if number <= 12 else 150, 0.25, number / 4))
+    result.measurements = list(pace.measurements())
     assert [round(one.value) for one in result.measurements] == [0, 600, 700]
     assert max(result.telemetry.temperature_c) == 99 and result.telemetry.at_s[-1] == seconds - 1
     assert len(to_json(replace(report, results=[result] * 8))) < 1e6
@@ -227,7 +227,7 @@ def test_the_last_element_of_a_burns_last_batch_is_compared(monkeypatch):
             flip_last_byte(self._queue, outputs, outputs.size_bytes)
         compare(self, outputs, *rest)
 
-    monkeypatch.setattr(job, "time", SimpleNamespace(monotonic=lambda: len(batches)))
+    monkeypatch.setattr(job.clock, "now", lambda: len(batches))
     monkeypatch.setattr(GemmLoad, "run", counted)
     monkeypatch.setattr(GemmLoad, "_room_bytes", lambda self: 0)  # The smallest shape.
     monkeypatch.setattr(Verifier, "compare", spoilt)

@@ -43,7 +43,9 @@ class _Facts:
         self.transfers = [transfer for part in parts for transfer in part.transfers]
         self.wrong = {(one.source, one.target) for part in parts for one in part.damage}
         self.lost = {frozenset(loss.ends) for part in parts for loss in part.losses}
-        self.measurements = [entry for result in results for entry in result.measurements]
+        entries = [entry for result in results for entry in result.measurements]
+        self.measurements = [entry for entry in entries if entry.name != "bytes_verified"]
+        self.untimed = {way_of(entry) for entry in entries if entry.name == "bytes_verified"}
         self.rates = best_rates(parts)
 
     def share(self, pair: Pair) -> float | None:
@@ -70,7 +72,7 @@ def _cell(facts: _Facts, pair: Pair) -> tuple[str, str, str]:
         return "WRONG", kind, ""
     if pair not in facts.rates:
         lost = any(ends <= set(pair) for ends in facts.lost)
-        return "lost" if lost else "-", kind, ""
+        return "lost" if lost else "ok" if pair in facts.untimed else "-", kind, ""
     share = facts.share(pair)
     return format_rate(facts.rates[pair]), kind, f"{share:.0f}%" if share else ""
 
@@ -148,7 +150,10 @@ def _sweeps(facts: _Facts) -> Iterator[Line]:
 
 def coverage(results: Sequence[LinksResult], report: Report) -> Iterator[Line]:
     facts = _Facts(results)
-    yield from (*_matrix(facts), Line())
+    left_out = {one.group for result in results for one in result.evidence.left_out}
+    # Most cells would be empty, as if those pairs had no path.
+    if "partition pair" not in left_out:
+        yield from (*_matrix(facts), Line())
     with_timeline = results[0].plan.timeline
     if with_timeline or len(facts.transfers) <= _MOST_SCENARIOS_LISTED:
         yield from _each_scenario(facts, with_timeline)
