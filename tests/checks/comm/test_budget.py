@@ -68,10 +68,17 @@ def test_a_slow_link_loses_its_largest_sizes_and_says_so(
     assert bool(skipped) == any(piece.fewer_samples for piece in pieces) == is_cut
 
 
-def test_a_start_that_took_all_the_time_still_leaves_each_operation_verified(monkeypatch):
+def test_after_a_start_that_took_all_the_time_a_fast_link_still_has_every_size(monkeypatch):
     link = Link(200, 0)
     sweep(monkeypatch, link, -3.0)
-    assert link.ran == {(name, 512) for name in OPERATIONS}
+    assert link.ran == {(name, size) for name in OPERATIONS for size in (512, 4 * MIB, 128 * MIB)}
+    assert link.now_s < 0.1
+
+
+def test_after_such_a_start_a_slow_link_has_each_operation_verified_and_one_rate(monkeypatch):
+    link = Link(0.02, 0)
+    sweep(monkeypatch, link, -3.0)
+    assert link.ran == {(name, 512) for name in OPERATIONS} | {("ping-pong", 4 * MIB)}
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nodeproof.checks.comm.mailboxes import Mailboxes
-from nodeproof.checks.comm.plan import LARGE_BYTES
+from nodeproof.checks.comm.model import LARGE_BYTES
 from nodeproof.devices.payload import noise
 from support.devices import flip_last_byte
 

@@ -115,6 +115,7 @@ def _as_eight(nvml):
     nvml.nvmlDeviceGetHandleByUUID = lambda wanted: next(
         gpu for gpu in map(handle, range(CARDS)) if uuid(gpu) == wanted
     )
+    nvml.nvmlDeviceGetP2PStatus = lambda *_: nvml.NVML_P2P_STATUS_OK
     # The cards take turns on the one memory bus.
     nvml.nvmlDeviceGetMemoryBusWidth = lambda gpu: (
         real["nvmlDeviceGetMemoryBusWidth"](gpu.real) // CARDS

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeproof.checks.comm.plan import LARGE_BYTES
+from nodeproof.checks.comm.model import LARGE_BYTES
 from nodeproof.devices.payload import Payloads, noise
 from nodeproof.devices.protocol import Buffer, Device
 from nodeproof.kernels.formulas import mix

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from nodeproof.checks.contract import Loss
 from nodeproof.model.messages import Job
+from nodeproof.model.quantities import KIB
 from nodeproof.model.report import Result, Skip, have_params
 from nodeproof.model.trouble import Trouble
 from nodeproof.model.wrong_data import WrongData
@@ -23,6 +24,8 @@ Operation = Literal[
     "ping-pong", "unidirectional", "bidirectional", "all-gather", "all-reduce", "all-to-all"
 ]
 COLLECTIVES: tuple[Operation, ...] = ("all-gather", "all-reduce", "all-to-all")
+# From here up, a message is a whole number of cache lines.
+LARGE_BYTES = 64 * KIB
 
 
 class CommPlan(Struct, frozen=True, kw_only=True, tag="comm", tag_field="kind"):

@@ -7,8 +7,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from nodeproof.checks.comm.control import ControlChannel
-from nodeproof.checks.comm.model import CommEvidence, CommPlan, Corruption, PairResult
-from nodeproof.checks.comm.plan import LARGE_BYTES, rounded
+from nodeproof.checks.comm.model import LARGE_BYTES, CommEvidence, CommPlan, Corruption, PairResult
+from nodeproof.checks.comm.plan import rounded
 from nodeproof.checks.comm.size_sweep import Record, Tell, chain_for, place_in, take_corruptions
 from nodeproof.checks.comm.tournament import Round, rematches, tournament
 from nodeproof.checks.comm.traffic import Step, Traffic

@@ -4,29 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from nodeproof.checks.comm.model import Backend, CommPlan, Space, Test
+from nodeproof.checks.comm.model import LARGE_BYTES, Backend, CommPlan, Space, Test
 from nodeproof.devices import has_module
 from nodeproof.model.errors import UsageError
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
 from nodeproof.model.messages import Job, Ranks
-from nodeproof.model.quantities import (
-    GIB,
-    KIB,
-    MIB,
-    parse_bytes,
-    parse_choice,
-    parse_count,
-    split_list,
-)
+from nodeproof.model.quantities import GIB, MIB, parse_bytes, parse_choice, parse_count, split_list
 from nodeproof.model.report import Skip
 from nodeproof.system import amd, launchers, nvidia
 from nodeproof.system.libraries import find_library
 
 SIZES = (*(8**power for power in range(10)), 2**28)
 PAIR_SIZE_BYTES = 64 * MIB
-# From here up, a message is a whole number of cache lines.
-LARGE_BYTES = 64 * KIB
 MAX_SIZE_BYTES = 16 * GIB
 MAX_SIZES = 64
 MAX_LOCAL_RANKS = 1024

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from nodeproof.checks.comm import loops, model
 from nodeproof.checks.comm.control import ControlChannel
-from nodeproof.checks.comm.plan import LARGE_BYTES, rounded
+from nodeproof.checks.comm.model import LARGE_BYTES
+from nodeproof.checks.comm.plan import rounded
 from nodeproof.checks.comm.tournament import Round, halves
 from nodeproof.checks.comm.traffic import Step, Traffic
 from nodeproof.checks.jobs import Sampler
@@ -35,6 +36,8 @@ _USUAL_EFFORT = (50, 0.2)
 _LONGEST_SAMPLE_S = 8.0
 # Of what is left of a budget, the most that one size may spend on more than one sample.
 _SHARE_OF_BUDGET = 1 / 3
+# NCCL's start can take a whole budget. A sound link's sizes cost less than this, and still run.
+_ALWAYS_AFFORDABLE_S = 0.25
 # Small messages of one call should stay in the cache, as a real program's would.
 _SMALL_CALL_BYTES = MIB
 
@@ -247,7 +250,8 @@ class SizeSweep:
             guess_s = sample_s or max(seconds_per_byte.values(), default=0) * step.bytes_per_sample
             # A size costs a warm-up and a sample in each round. An operation's first always runs.
             least_s = 2 * guess_s * len(self._rounds(step))
-            if operation in seconds_per_byte and least_s >= left_s:
+            affordable_s = max(left_s, _ALWAYS_AFFORDABLE_S) if self._plan.budget_s else left_s
+            if operation in seconds_per_byte and least_s >= affordable_s:
                 skipped = model.SkippedStep(operation=operation, size_bytes=size)
                 self._record(model.CommEvidence(skipped_steps=[skipped]), [])
                 continue

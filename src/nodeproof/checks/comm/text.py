@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from nodeproof.checks.comm.model import COLLECTIVES, CommEvidence, CommResult
+from nodeproof.checks.comm.model import COLLECTIVES, LARGE_BYTES, CommEvidence, CommResult
 from nodeproof.model.quantities import format_rate, format_size, plural
 from nodeproof.model.report import Report, values_of
 from nodeproof.render.text import Line, table
@@ -119,5 +119,13 @@ def digest(results: Sequence[CommResult], report: Report) -> Iterator[str]:
         yield f"{evidence.library} x {len(evidence.ranks)}" if evidence.library else ""
     if latencies := values_of(results, "latency", operation="ping-pong"):
         yield f"{format_rate(min(latencies))} us"
-    if rates := values_of(results, "bus_bandwidth", operation="all-reduce"):
+    # A small message's rate says nothing of the link.
+    every = (one for result in results for one in result.evidence.series)
+    large = {one.size_bytes for one in every if one.size_bytes >= LARGE_BYTES}
+    rates = [
+        rate
+        for size in large
+        for rate in values_of(results, "bus_bandwidth", operation="all-reduce", bytes=size)
+    ]
+    if rates:
         yield f"all-reduce {format_rate(max(rates))} GB/s"
