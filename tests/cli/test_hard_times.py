@@ -64,7 +64,8 @@ def test_help_to_a_closed_pipe_is_no_fault():
 @pytest.mark.parametrize("command", [[*NODEPROOF, *SMALL_MEMTEST], CUDA_MEMTEST])
 def test_a_bug_of_our_own_is_incomplete_and_never_a_fault(plant, command):
     done = run(command=command, env=plant(bug_in("session")))
-    assert done.returncode == 3 and len(done.stderr.splitlines()) == 1
+    said = [line for line in done.stderr.splitlines() if "no GPUs found" not in line]
+    assert done.returncode == 3 and len(said) == 1
     line = divide_by_zero.__code__.co_firstlineno + 1
     assert "ZeroDivisionError" in done.stderr and f"process.py:{line}" in done.stderr
 

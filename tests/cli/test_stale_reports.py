@@ -1,7 +1,6 @@
 """However a run ends, no earlier pass stands in for it. Bad usage loses nothing."""
 
 import json
-import os
 import shutil
 import signal
 import sys
@@ -12,6 +11,7 @@ import pytest
 
 import nodeproof
 from support.commands import codes, run, start, wait_for
+from support.faults.process import killed_while_loading
 from support.paths import RECORDED
 
 WAITING = ("memtest", "--device", "host", "--size", "1MiB", "--tests", 9, "--fade-wait", "30s")
@@ -26,19 +26,14 @@ def outputs(tmp_path):
     return "--json", tmp_path / "out/node.json", "--html", tmp_path / "out/node.html"
 
 
-def at_the_first_heavy_import(folder, code):
-    (folder / "rich.py").write_text(code)
-    return {"PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])}
-
-
 def state_of(folder):
     files = {file: file.stat() for file in folder.iterdir()}
     return {file: (file.read_bytes(), one.st_mode, one.st_mtime_ns) for file, one in files.items()}
 
 
 @pytest.mark.parametrize("command", [("check", "--level", "Quick"), ("links",)])
-def test_a_run_that_is_killed_at_once_is_unfinished(tmp_path, outputs, command):
-    killed = at_the_first_heavy_import(tmp_path, "import os; os.kill(os.getpid(), 9)")
+def test_a_run_that_is_killed_at_once_is_unfinished(plant, outputs, command):
+    killed = plant(killed_while_loading())
     assert run(*command, *outputs, env=killed).returncode == -signal.SIGKILL
     _, file, _, page = outputs
     assert nodeproof.load(file) == nodeproof.report(file)
@@ -48,9 +43,9 @@ def test_a_run_that_is_killed_at_once_is_unfinished(tmp_path, outputs, command):
     assert set(file.parent.iterdir()) == {file, page}
 
 
-def test_other_ranks_leave_the_files_alone(tmp_path, outputs):
+def test_other_ranks_leave_the_files_alone(tmp_path, plant, outputs):
     before = state_of(tmp_path / "out")
-    killed = at_the_first_heavy_import(tmp_path, "import os; os.kill(os.getpid(), 9)")
+    killed = plant(killed_while_loading())
     run("comm", "latency", *outputs, env=killed | {"OMPI_COMM_WORLD_RANK": "1"})
     assert state_of(tmp_path / "out") == before
 

@@ -37,7 +37,7 @@ def with_library(folder, name, code):
         (MODULE, "typer", "SyntaxError"),
         (CUDA_MEMTEST, "msgspec", "OSError"),
         ([*script("nodeproof.cli.main:main"), "health"], "typer", "ImportError"),
-        (script("nodeproof.cli.legacy.main:main"), "rich", "ImportError"),
+        (script("nodeproof.cli.legacy.main:main"), "msgspec", "ImportError"),
         ([sys.executable, "-m", "nodeproof.cli.legacy.main"], "msgspec", "ImportError"),
     ],
 )

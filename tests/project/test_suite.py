@@ -73,7 +73,12 @@ def test_a_fault_that_never_took_effect_is_a_problem(tmp_path):
     assert "no process was given" in planter.problems()[0]
     assert run("--version", env=environment).returncode == 0
     assert "no process imported" in planter.problems()[0]
-    assert run(*SMALL_MEMTEST, "--size", "2MiB", env=environment).returncode == 1
+    assert (
+        run(
+            "memtest", "--device", "host", "--size", "2MiB", "--tests", 2, env=environment
+        ).returncode
+        == 1
+    )
     assert planter.problems() == []
 
 

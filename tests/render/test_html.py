@@ -192,8 +192,8 @@ def test_throttling_log_events_and_a_repair_are_shown(browser, tmp_path):
             "<b>double bit</b>" in page.inner_text("body") and "hardware thermal" in page.content()
         )
 
-    later = replace(nodeproof.load(RECORDED), started="2027-01-01T00:00:00.000+00:00")
-    for name, one in (("before", spoiled()), ("after", later)):
+    for day, (name, one) in enumerate((("before", spoiled()), ("after", nodeproof.load(RECORDED)))):
+        one = replace(one, started=f"2025-01-0{day + 1}T00:00:00.000+00:00")
         (tmp_path / f"{name}.json").write_bytes(msgspec.json.encode(one))
     fleet = nodeproof.fleet(tmp_path)
     with opened(browser, tmp_path / "fleet.html", fleet_page(fleet)) as page:

@@ -50,7 +50,7 @@ def test_a_lost_worker_costs_one_check(plant):
 def test_a_card_that_takes_one_process_is_given_up_for_the_job_that_needs_all(
     tmp_path, plant, pocl_pair
 ):
-    arguments = ("check", "--level", "burn-in", "--duration", 1, "--only", "reduce,links")
+    arguments = ("check", "--only", "reduce,links")
     devices = ("--device", ",".join(pocl_pair))
     code, report = report_of(*arguments, *devices, env=plant(exclusive_mode(tmp_path)))
     assert (code, codes(report)) == (0, set())

@@ -26,6 +26,8 @@ def writing_to_stdout() -> Iterator[None]:
         yield
         sys.stdout.flush()
     except OSError as error:
+        if error.filename or not error.errno:  # Not a write, but a late import that failed.
+            raise
         abandon(sys.stdout)
         if error.errno != errno.EPIPE:
             raise UsageError(f"cannot write to stdout: {error.strerror}") from None

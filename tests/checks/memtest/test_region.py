@@ -94,6 +94,7 @@ def test_the_ledger_stays_small_and_exact_over_a_long_bad_run():
         area = Area(first_offset=offset, last_offset=offset + 8, mismatches=2**27)
         outcome = Outcome(1.0, 3 * 10**9, records=[Record(offset, 0, 1, 1)], areas=[area])
         accumulator.add(outcome, 2, number, 1)
+        accumulator.add_timing(2, number, outcome, is_valid=True)
     evidence = accumulator.evidence
     assert evidence.mismatches == sum(area.mismatches for area in evidence.areas) == 5000 * 2**27
     assert len(evidence.records) == 64 and len(evidence.areas) <= 64

@@ -91,3 +91,9 @@ def no_workers():
 @fault
 def not_installed(*modules):
     sys.modules.update(dict.fromkeys(modules))
+
+
+@fault
+def killed_while_loading():
+    """SIGKILL, once the flags are read and before any test has started."""
+    wrap("nodeproof.runner.options.Options.parse")(lambda *_: os.kill(os.getpid(), signal.SIGKILL))
