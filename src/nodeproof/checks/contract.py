@@ -43,8 +43,8 @@ class Work(Generic[Plan]):
     # The update that records a loss. A job that has ranks, or announces attempts, needs it.
     lost: Callable[[Job[Plan], Loss], Result] | None = None
     conclude: Callable[[Result], Result] = lambda result: result
-    # The plan for measuring a slow figure again, in about this many seconds.
-    shorten: Callable[[Plan, float], Plan] = lambda plan, seconds: plan
+    # The plan for measuring a slow figure again in about this many seconds, if there is one.
+    shorten: Callable[[Plan, float], Plan | None] = lambda plan, seconds: plan
 
     def __post_init__(self) -> None:
         if not find_spec(self.module):

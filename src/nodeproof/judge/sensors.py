@@ -22,6 +22,7 @@ BRAKED_BRIEFLY = warning(
 SLOWED = warning(
     "throttle.slowdown", "The GPU lowered its clock because of heat.", "Check the cooling."
 )
+CODES = {kind.code for kind in (HOT, BRAKED, SLOWED)}
 
 _HOTTER_C = 15
 _STEADY_SAMPLES = 3

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from nodeproof.checks.registry import WORK
-from nodeproof.judge import is_about_speed
+from nodeproof.judge import is_about_speed, sensors
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.messages import Job, Stage
-from nodeproof.model.report import WORST_FIRST, Measurement, Result
+from nodeproof.model.report import WORST_FIRST, Measurement, Result, Skip
 
 # A longer job has had time enough to show its speed.
 _LONGEST_REPEATED_S = 60
@@ -21,8 +21,15 @@ _ALLOWANCE_S = {
     ("standard", True): 12.0,
 }
 _LEAST_S, _MOST_S = 0.3, 4.0
+_GRAVE = {"fail", "incomplete"}
 
 Judge = Callable[[list[Result]], list[Result]]
+Key = tuple[str, str, bool]
+
+
+def _key(result: Result) -> Key:
+    """A skip stands under the host's name, beside any job of the host's."""
+    return result.check, result.device, isinstance(result.evidence, Skip)
 
 
 def _slowness(result: Result) -> int:
@@ -30,9 +37,29 @@ def _slowness(result: Result) -> int:
 
 
 def _other_trouble(result: Result) -> int:
-    """0 is the worst."""
-    others = (f for f in result.findings if not is_about_speed(f, result))
-    return min((WORST_FIRST.index(f.severity) for f in others), default=len(WORST_FIRST) - 1)
+    """0 is the worst. The sensors' findings do not count, since their readings are always kept."""
+    others = (
+        WORST_FIRST.index(one.severity)
+        for one in result.findings
+        if not is_about_speed(one, result) and one.code not in sensors.CODES
+    )
+    return min(others, default=WORST_FIRST.index("info"))
+
+
+def _deserves_a_repeat(result: Result) -> bool:
+    return bool(_slowness(result)) and result.finished and result.duration_s <= _LONGEST_REPEATED_S
+
+
+def _fails_on_speed(result: Result) -> bool:
+    """And on nothing else. Under --strict a warning is enough."""
+    others = {one.severity for one in result.findings if not is_about_speed(one, result)}
+    return result.status in _GRAVE and bool(_slowness(result)) and not others & _GRAVE
+
+
+def _jobs_of(results: Sequence[Result], stage: Stage) -> list[Job]:
+    wanted = {(one.check, one.device) for one in results}
+    jobs = (job for job in stage if isinstance(job, Job))
+    return [job for job in jobs if any((job.check, name) in wanted for name in job.subject_names)]
 
 
 def _better(one: Measurement, other: Measurement) -> Measurement:
@@ -69,31 +96,31 @@ class Remeasurer:
         has_several = sum(device.is_gpu for device in devices) > 1
         self._left_s = _ALLOWANCE_S.get((level or "", has_several))
 
-    def _brief(self, job: Job) -> Job:
-        if self._left_s is None:
-            return job
-        seconds = min(max(_LEAST_S, self._left_s), _MOST_S)
-        return replace(job, plan=WORK[job.check].shorten(job.plan, seconds))
+    def _brief(self, jobs: Sequence[Job], left_s: float) -> list[Job]:
+        seconds = min(max(_LEAST_S, left_s), _MOST_S)
+        plans = ((job, WORK[job.check].shorten(job.plan, seconds)) for job in jobs)
+        return [replace(job, plan=plan) for job, plan in plans if plan]
+
+    def _repeat(self, jobs: Sequence[Job], firsts: list[Result]) -> tuple[list[Result], set[Key]]:
+        """The better of two runs, and those that were slow in the second too."""
+        if not jobs:
+            return firsts, set()
+        seconds = {_key(one): one for one in self._run(jobs)}
+        together = self._judged([seconds.get(_key(first), first) for first in firsts])
+        merged = [
+            _merged(first, one) if _key(first) in seconds else one
+            for first, one in zip(firsts, together, strict=True)
+        ]
+        return self._judged(merged), seconds.keys() & map(_key, filter(_slowness, together))
 
     def confirmed(self, stage: Stage, results: list[Result]) -> list[Result]:
-        firsts = {(result.check, result.device): result for result in self._judged(results)}
-        slow = {
-            key
-            for key, one in firsts.items()
-            if _slowness(one) and one.finished and one.duration_s <= _LONGEST_REPEATED_S
-        }
-        jobs = (job for job in stage if isinstance(job, Job))
-        again = [
-            job for job in jobs if any((job.check, name) in slow for name in job.subject_names)
-        ]
-        if not again:
-            return results
-        began = time.monotonic()
-        seconds = {(one.check, one.device): one for one in self._run(list(map(self._brief, again)))}
+        results = self._judged(results)
+        doubted = [one for one in results if _deserves_a_repeat(one)]
         if self._left_s is not None:
+            began, jobs = time.monotonic(), self._brief(_jobs_of(doubted, stage), self._left_s)
+            results, slow_twice = self._repeat(jobs, results)
             self._left_s -= time.monotonic() - began
-        together = self._judged([seconds.get(key, first) for key, first in firsts.items()])
-        return [
-            _merged(first, one) if key in seconds else one
-            for (key, first), one in zip(firsts.items(), together, strict=True)
-        ]
+            # Rather be late than drain a node for a figure that was measured once.
+            slow_once = set(map(_key, doubted)) - slow_twice
+            doubted = [one for one in results if _key(one) in slow_once and _fails_on_speed(one)]
+        return self._repeat(_jobs_of(doubted, stage), results)[0]

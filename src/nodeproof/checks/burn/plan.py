@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from msgspec.structs import replace
-
 from nodeproof.checks.burn.model import BurnPlan, Data, Precision
 from nodeproof.model.hardware import DeviceInfo
 from nodeproof.model.levels import Level
@@ -47,5 +45,6 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> Stage:
     )
 
 
-def shortened(plan: BurnPlan, seconds: float) -> BurnPlan:
-    return replace(plan, duration_s=seconds, includes_setup=True)
+def shortened(plan: BurnPlan, seconds: float) -> BurnPlan | None:
+    """A short burst would clear a card that slows down only once it is hot."""
+    return plan if plan.duration_s <= seconds else None

@@ -117,7 +117,8 @@ def level_jobs(level: Level, devices: Sequence[DeviceInfo], seed: int) -> list[J
 
 
 def shortened(plan: MemtestPlan, seconds: float) -> MemtestPlan:
-    return replace(plan, budget_s=seconds)
+    """A part of the memory shows the same rates, and leaves time for every test."""
+    return replace(plan, budget_s=seconds, max_bytes=min(plan.max_bytes or 2 * GIB, 2 * GIB))
 
 
 def selftest_jobs(devices: Sequence[DeviceInfo], seed: int) -> list[Job]:
