@@ -114,3 +114,18 @@ def test_workers_do_not_inherit_blocking_launches(monkeypatch):
     assert any(b"PYTHONPATH" in one for one in seen) and not any(
         b"CUDA_LAUNCH" in one for one in seen
     )
+
+
+def test_workers_that_were_replaced_leave_no_pipes_open():
+    pool, process = Pool(), psutil.Process()
+    pool.open([], spares=0)
+    (job,) = level_stage("reduce", Level("quick"), [reports.gpu(0)], seed=1)
+    counts = []
+    for _ in range(8):
+        worker = pool.take(job)
+        pool.put(job, worker)
+        worker.kill()
+        assert worker.has_exited(30)
+        counts.append(process.num_fds())
+    assert pool.close(60, Stop()) == {}
+    assert counts[-1] == counts[2]

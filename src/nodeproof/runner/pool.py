@@ -74,6 +74,10 @@ class Pool:
 
     def _dismiss(self, name: str, process: WorkerProcess) -> None:
         process.kill()
+        # Each holds pipes, and a long burn-in replaces thousands.
+        for entry in [entry for entry in self._dying if entry[1].has_exited()]:
+            entry[1].close()
+            self._dying.remove(entry)
         self._dying.append((name, process))
 
     def take(self, task: Task) -> WorkerProcess:

@@ -44,8 +44,7 @@ _CYCLES_KEPT = 24
 
 
 def _is_superseded(old: Result, new: Sequence[Result]) -> bool:
-    """A short check may go round thousands of times. Only what differs from the latest is kept."""
-    if not old.cycle or old.check not in CHECKS or CHECKS[old.check].in_burn_in == "timed":
+    if not old.cycle or _is_timed(old.check):
         return False
     codes = {finding.code for finding in old.findings if finding.severity != "info"}
     return any(
@@ -55,6 +54,19 @@ def _is_superseded(old: Result, new: Sequence[Result]) -> bool:
         and (not codes or old.cycle > _CYCLES_KEPT)
         for one in new
     )
+
+
+def still_needed(olds: Sequence[Result], new: Sequence[Result]) -> list[Result]:
+    """A short check may go round thousands of times. Only what differs from the latest is kept.
+
+    A cycle stays whole, since a finding may rest on how a device differed from its siblings.
+    """
+    needed = {(old.check, old.cycle) for old in olds if not _is_superseded(old, new)}
+    return [old for old in olds if (old.check, old.cycle) in needed]
+
+
+def _is_timed(check: str) -> bool:
+    return check not in CHECKS or CHECKS[check].in_burn_in == "timed"
 
 
 def _cards_expected(backends: Sequence[Backend]) -> int:
@@ -190,11 +202,12 @@ class Session:
             stage, cycle = planned if isinstance(planned, InCycle) else (planned, None)
             self._on_change([])
             new = self._run_stage(stage)
+            fills_a_cycle = cycle and any(_is_timed(one.check) for one in new)
+            if not (fills_a_cycle or self._options.stop.cause):
+                new = remeasurer.confirmed(stage, new)
             if cycle:
                 new = self._judged([structs.replace(one, cycle=cycle) for one in new])
-            elif not self._options.stop.cause:
-                new = remeasurer.confirmed(stage, new)
-            self.results[:] = [*(old for old in self.results if not _is_superseded(old, new)), *new]
+            self.results[:] = [*still_needed(self.results, new), *new]
 
     def run(self, planner: Planner) -> Report:
         """A planner that yields its stages one by one must call `prepare` itself."""
