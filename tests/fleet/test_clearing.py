@@ -69,3 +69,15 @@ def test_a_slow_node_is_named_in_any_unit_and_a_fast_one_is_not(tmp_path, figure
         report["results"][0]["measurements"] = [{"name": "speed", "value": value, **figure}]
         write(tmp_path, number, report, 1, f"node{number}")
     assert nodeproof.fleet(tmp_path).bad_nodes == "node0"
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"), [(gpu_node(), "pass"), (only("health"), "incomplete")]
+)
+def test_a_run_that_only_reads_does_not_clear_a_killed_one(tmp_path, later, verdict):
+    unfinished = {"code": "run.unfinished", "severity": "incomplete", "message": "Killed."}
+    result = {"check": later["level"], "device": "host", "findings": [unfinished]}
+    killed = gpu_node() | {"verdict": "incomplete", "devices": [], "results": [result]}
+    write(tmp_path, "old", killed, 2)
+    write(tmp_path, "new", later, 1)
+    assert nodeproof.fleet(tmp_path).verdict == verdict

@@ -1,7 +1,12 @@
 """A limit that a run could not check is never passed in silence."""
 
 import pytest
+from msgspec.structs import replace
 
+from nodeproof.model.limits import Limits
+from nodeproof.model.version import VERSION
+from nodeproof.reports import judge
+from support import reports
 from support.commands import report_of
 from support.faults.node import on_machine
 from support.faults.process import not_installed
@@ -44,3 +49,9 @@ def test_what_a_run_leaves_out_is_said(tmp_path, limits, arguments, expected):
 def test_a_limit_on_a_check_that_cannot_run_here_is_incomplete(tmp_path, plant):
     arguments, no_mpi = ("check", "--only", "health,comm", *HOST), plant(not_installed("mpi4py"))
     assert outcome(tmp_path, COMM_LIMIT, *arguments, env=no_mpi) == (3, ["incomplete"])
+
+
+def test_a_report_of_the_first_release_could_not_show_the_bus_and_keeps_its_pass():
+    report = replace(reports.healthy(1), started="2025-01-01T00:00:00", limits=Limits(gpus=8))
+    assert judge(replace(report, version="0.1.0")).verdict == "pass"
+    assert judge(replace(report, version=VERSION)).verdict == "incomplete"

@@ -56,6 +56,9 @@ def _is_as_deep(
     # What is about the whole node, such as an Xid, may show only under the load that brought it.
     if old.check not in WORK and not _covered(run) >= _covered(earlier, attempted=True):
         return False
+    # A run that was killed in its first seconds does not say which checks it was to have.
+    if old.check in LEVELS and not any(check in WORK for check, _ in _covered(run)):
+        return False
     if run.level and earlier.level:
         is_long = (
             earlier.level < LEVELS["burn-in"] or run.duration_s >= _NEARLY * earlier.duration_s

@@ -16,6 +16,7 @@ from nodeproof.model.report import (
     Status,
     worst,
 )
+from nodeproof.model.version import VERSION, release_of
 
 Checks = Mapping[str, Judged]
 
@@ -91,7 +92,15 @@ def _findings(
     for rule in (sensors.findings, ecc.findings, limits.violations):
         found += rule(result, report)
     found += runs.findings(result, has_loss=any(cause_of(one) == "lost worker" for one in found))
-    return found + _of_newer_rules(result)
+    return found + _of_newer_rules(result) + _beyond_our_reading(result, report, found)
+
+
+def _beyond_our_reading(result: Result, report: Report, found: list[Finding]) -> list[Finding]:
+    """A newer release may have drawn a finding that we know from facts that we do not."""
+    if release_of(report.version) <= release_of(VERSION):
+        return []
+    lost = KINDS.keys() - {limits.VIOLATED.code, *(one.code for one in found)}
+    return [one for one in result.findings if one.code in lost and one.severity != "info"]
 
 
 def _of_newer_rules(result: Result) -> list[Finding]:

@@ -18,6 +18,7 @@ from nodeproof.model.report import (
     format_params,
     results_with,
 )
+from nodeproof.model.version import release_of
 
 VIOLATED = failure(
     "limit.violated",
@@ -126,7 +127,9 @@ def _unchecked_counts(report: Report) -> Iterator[Finding]:
         if (report.gpus_on_bus or 0) >= limits.gpus:
             yield NOT_APPLIED(f"{words} The PCI bus shows {report.gpus_on_bus}.")
         else:
-            yield (UNCHECKED if is_live else NOT_APPLIED)(words)
+            # The first release did not look at the bus.
+            has_looked = is_live and release_of(report.version) != (0, 1, 0)
+            yield (UNCHECKED if has_looked else NOT_APPLIED)(words)
     if limits.ib_ports and not report.health.host:
         kind = UNCHECKED if is_live and report.command in ("check", "health") else NOT_APPLIED
         yield kind(f"ib_ports = {limits.ib_ports} was not checked: the ports were not read.")

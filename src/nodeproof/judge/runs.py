@@ -80,7 +80,9 @@ def findings(result: Result, has_loss: bool) -> Iterator[Finding]:
             yield kind(f"No {skip.check} check: {skip.reason}.", skip.cure)
     if trouble := result.trouble:
         where = f" at '{trouble.stage}'" if trouble.stage else " before it began"
-        yield TROUBLES[trouble.kind](f"Ended{where}: {trouble.detail}.", trouble.cure)
+        yield TROUBLES.get(trouble.kind, UNFINISHED)(
+            f"Ended{where}: {trouble.detail}.", trouble.cure
+        )
         yield from stuck(trouble)
     elif not (result.finished or has_loss):
         yield UNFINISHED(f"The {result.check} check did not reach its end.")

@@ -1,6 +1,6 @@
 """What the kernel log said about the hardware."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -10,9 +10,12 @@ from nodeproof.model.limits import Severity
 MAX_EVENTS = 512
 MAX_SAMPLE = 240
 
-EventKind = Literal[
-    "xid", "sxid", "off_bus", "init_failed", "amd_ras", "amd_hang", "edac", "mce", "mce_memory"
-]
+if TYPE_CHECKING:
+    EventKind = Literal[
+        "xid", "sxid", "off_bus", "init_failed", "amd_ras", "amd_hang", "edac", "mce", "mce_memory"
+    ]
+else:
+    EventKind = str  # A newer release may write others.
 # Before a file's last boot; before our run, as is the rest of a file; or during our run.
 Age = Literal["earlier_boot", "before", "during"]
 

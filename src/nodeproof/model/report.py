@@ -21,14 +21,16 @@ if TYPE_CHECKING:
 
     Plan = typing_extensions.TypeVar("Plan", default=Any)
     Evidence = typing_extensions.TypeVar("Evidence", default=Any)
-else:  # Python 3.11 has no defaults for these.
+    Subject = Literal["processor", "port", "mount"]
+else:
+    # Python 3.11 has no defaults for these.
     Plan, Evidence = TypeVar("Plan"), TypeVar("Evidence")
+    Subject = str  # A newer release may write others.
 
 FORMAT = 1
 
 Verdict = Literal["pass", "warn", "fail", "incomplete"]
 Status = Literal["pass", "warn", "fail", "incomplete", "skipped"]
-Subject = Literal["processor", "port", "mount"]
 Params = dict[str, int | float | str]
 
 

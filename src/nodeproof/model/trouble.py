@@ -1,12 +1,17 @@
 """Why work did not reach its end."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+if TYPE_CHECKING:
+    TroubleKind = Literal["error", "crashed", "stalled", "interrupted", "halted"]
+else:
+    TroubleKind = str  # A newer release may write others.
+
 
 class Trouble(Struct, frozen=True, kw_only=True):
-    kind: Literal["error", "crashed", "stalled", "interrupted", "halted"]
+    kind: TroubleKind
     detail: str
     cure: str = ""
     stage: str = ""

@@ -243,7 +243,7 @@ def findings(log: KernelLog, sound: Collection[str]) -> Iterator[tuple[str | Non
     for event in _without_duplicates(log.events):
         if event.kind == "off_bus":
             groups[event.address, "xid", OFF_BUS_XID].append(event)
-        else:
+        elif event.kind in ("xid", *_OTHERS):  # A newer release has judged its own kinds.
             groups[event.address, event.kind.removesuffix("_memory"), event.number].append(event)
     for (address, kind, _), events in groups.items():
         yield None if kind == "sxid" else address, _finding(events, log, sound)
