@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 os.environ["POCL_DEVICES"] = "pthread pthread"
+# A suite that was started in the background ignores Ctrl-C, and so would each command that it runs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # opencl:0 is a GPU where OpenCL has one, and PoCL elsewhere.
 DEVICE_NAMES = ["host", "opencl:0", pytest.param("cuda:0", marks=pytest.mark.gpu)]

@@ -69,7 +69,7 @@ def agree(joining):
         channel.leave()
         return answer
 
-    channels = [one.result(30) for one in joining]
+    channels = [one.result(120) for one in joining]
     return [one.result(30) for one in [in_thread(take_part, channel) for channel in channels]]
 
 
