@@ -75,16 +75,20 @@ def fault_rows(table):
     table.row("findings that name another", len(set(named) - set(planted.values())), most=0)
 
 
-def main(quick_runs=5, standard_runs=5):
-    table = Table(f"{gpu_title()}, shown as eight")
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(SITE), os.environ.get("PYTHONPATH", "")])
-    level_rows(table, "quick", quick_runs, 10)
-    reports = level_rows(table, "standard", standard_runs, 120)
+def standard_rows(table, count):
+    reports = level_rows(table, "standard", count, 120)
     table.row(
         "ordered pairs of cards that were verified", min(map(verified_pairs, reports)), least=56
     )
     ranks = (len(one["evidence"]["ranks"]) for report in reports for one in results(report, "comm"))
     table.row("NCCL's ranks", min(ranks, default=0), least=CARDS)
+
+
+def main(quick_runs=5, standard_runs=5):
+    table = Table(f"{gpu_title()}, shown as eight")
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(SITE), os.environ.get("PYTHONPATH", "")])
+    level_rows(table, "quick", quick_runs, 10)
+    standard_rows(table, standard_runs)
     fault_rows(table)
     table.finish()
 

@@ -65,7 +65,8 @@ def peer_access(paths: Sequence[Path], report: Report) -> Iterator[Finding]:
     targets: dict[tuple[Kind, str], list[str]] = defaultdict(list)
     for path in indirect:
         source, target = states.get(path.source), states.get(path.target)
-        if not (source and target and source.model == target.model):
+        # One card that is listed twice has no link to itself.
+        if not (source and target and source.model == target.model) or source == target:
             continue
         if path.kind == "PCIe":
             targets[NO_NVLINK_PATH, "over PCIe"].append(path.target)
