@@ -5,12 +5,13 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from nodeproof.checks.links.model import LinksEvidence, LinksPlan, Path
+from nodeproof.checks.links.model import LinksEvidence, LinksPlan, LostStep, Path
 from nodeproof.model.gpu_state import GpuSnapshot, GpuState
 from nodeproof.model.hardware import Host
 from nodeproof.model.health import Health
 from nodeproof.model.quantities import MIB
 from nodeproof.model.report import Measurement, Report, Result
+from nodeproof.model.trouble import Trouble
 from nodeproof.reports import judge
 from support.reports import gpu
 
@@ -108,3 +109,12 @@ def test_which_gpus_must_have_peer_access(changes, expected):
     report = node(4, **{"kind": "staged"} | changes)
     assert judge(report).verdict == expected
     assert {finding.code for _, finding in faults(report)} <= {"links.no_peer_access"}
+
+
+def test_a_loss_in_a_step_of_many_devices_singles_none_out():
+    report, ends = node(4), ("cuda:1", "cuda:2", "cuda:3")
+    stall = Trouble(kind="stalled", detail="the worker made no progress")
+    report.results[1].evidence.losses = [LostStep(ends=ends, step="opening", trouble=stall)]
+    found = faults(report)
+    assert [(device, one.code) for device, one in found] == [(end, "links.lost") for end in ends]
+    assert all("cuda:1, cuda:2, cuda:3" in one.message for _, one in found)

@@ -114,6 +114,10 @@ class LostStep(Struct, frozen=True, kw_only=True):
     step: str
     trouble: Trouble
 
+    @property
+    def is_joint(self) -> bool:
+        return len(self.ends) > 2
+
 
 class LeftOut(Struct, frozen=True, kw_only=True):
     """The scenarios of one group, or the pairs of devices, that a level had no time for."""

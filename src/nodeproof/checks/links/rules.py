@@ -5,7 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nodeproof.checks.links import nvlink_rules
-from nodeproof.checks.links.model import Damage, LinksEvidence, LinksPlan, LinksResult, Path, fits
+from nodeproof.checks.links.model import (
+    Damage,
+    LinksEvidence,
+    LinksPlan,
+    LinksResult,
+    LostStep,
+    Path,
+    fits,
+)
 from nodeproof.judge.ecc import lost_data
 from nodeproof.judge.rules import Rule, Rules, SiblingRates, failure, note, untested
 from nodeproof.judge.runs import stuck
@@ -109,10 +117,25 @@ def _left_out(evidence: LinksEvidence) -> Iterator[Finding]:
         yield LEFT_OUT(f"Skipped for lack of time: {'; '.join(parts)}.")
 
 
+def _lost(loss: LostStep) -> Finding:
+    shared = f" Any of these may be the cause: {', '.join(loss.ends)}." if loss.is_joint else ""
+    return LOST(f"Ended at '{loss.step}': {loss.trouble.detail}.{shared}", loss.trouble.cure)
+
+
+def _joint_losses(report: Report) -> dict[tuple[int | None, str], list[LostStep]]:
+    """By cycle and device. Each is stored with its first device, which is no more to blame."""
+    shared = defaultdict(list)
+    for result in results_with(LinksEvidence, report.results):
+        for loss in (loss for loss in result.evidence.losses if loss.is_joint):
+            for end in set(loss.ends) - {result.device}:
+                shared[result.cycle, end].append(loss)
+    return shared
+
+
 def links(result: LinksResult, report: Report) -> Iterator[Finding]:
     yield from _wrong_data(result.evidence)
     for loss in result.evidence.losses:
-        yield LOST(f"Ended at '{loss.step}': {loss.trouble.detail}.", loss.trouble.cure)
+        yield _lost(loss)
         yield from stuck(loss.trouble)
         yield from lost_data(loss.trouble)
     yield from _paths(result.evidence)
@@ -185,9 +208,11 @@ def _nvlink_copies(report: Report) -> dict[int | None, list[nvlink_rules.Copy]]:
 def _for_report(report: Report) -> Rule[LinksPlan, LinksEvidence]:
     copies = _nvlink_copies(report)
     slow = {cycle: nvlink_rules.slow_paths(copies[cycle]) for cycle in copies}
+    shared = _joint_losses(report)
 
     def findings(result: LinksResult, report: Report) -> Iterator[Finding]:
         yield from links(result, report)
+        yield from map(_lost, shared.get((result.cycle, result.device), ()))
         yield from against_peak(result, report)
         yield from (one for gpu, one in slow.get(result.cycle, ()) if gpu == result.device)
 
