@@ -1,6 +1,7 @@
 """`check` on one card that a stand-in shows as eight: its times, its coverage, and three faults.
 
 Usage: python rehearsal.py [QUICK_RUNS STANDARD_RUNS]
+With 0 0, only the faults.
 """
 
 import json
@@ -61,8 +62,9 @@ def fault_rows(table):
         hang_in("memory test", "cuda:5"),
         corrupt_copies("cuda:3", "cuda:6", "lose the second"),
     )
-    flags = ("--level", "burn-in", "--duration", "10", "--only", "memtest,links", "--timeout", "8")
-    _, report = rehearsed(*flags, "--device", "cuda", faults=faults)
+    flags = ("--level", "burn-in", "--duration", "10", "--only", "memtest,links")
+    # One card needs some 9 s to open eight contexts at once, and none is ready much sooner.
+    _, report = rehearsed(*flags, "--device", "cuda", "--timeout", "20", faults=faults)
     found = weighty(report, ("fail", "incomplete"))
     named = [(device, one["code"]) for device, one in found]
     planted = {
@@ -87,8 +89,10 @@ def standard_rows(table, count):
 def main(quick_runs=5, standard_runs=5):
     table = Table(f"{gpu_title()}, shown as eight")
     os.environ["PYTHONPATH"] = os.pathsep.join([str(SITE), os.environ.get("PYTHONPATH", "")])
-    level_rows(table, "quick", quick_runs, 10)
-    standard_rows(table, standard_runs)
+    if quick_runs:
+        level_rows(table, "quick", quick_runs, 10)
+    if standard_runs:
+        standard_rows(table, standard_runs)
     fault_rows(table)
     table.finish()
 
