@@ -62,6 +62,7 @@ def test_it_has_a_line_in_the_overview_and_passes_when_sound(with_toy):
         ("csv", ",toy,"),
     ],
 )
+@pytest.mark.slow
 def test_it_is_in_each_export(with_toy, garbled, form, words):
     assert words in run("report", garbled[1] / "r.json", "--format", form, env=with_toy).stdout
 

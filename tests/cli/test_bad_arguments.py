@@ -66,6 +66,7 @@ def test_any_iterable_serves_as_a_list_unless_it_is_endless():
         ("report", RECORDED, "--json", "new/{host}" + "x" * 300),
     ],
 )
+@pytest.mark.slow
 def test_a_path_that_leads_nowhere_is_bad_usage(arguments):
     done = run(*arguments)
     assert (done.returncode, done.stdout) == (2, "")

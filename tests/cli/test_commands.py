@@ -73,6 +73,7 @@ def test_cuda_without_a_gpu_never_passes():
     assert (code, report["verdict"], codes(report)) == (3, "incomplete", {"device.unavailable"})
 
 
+@pytest.mark.slow
 def test_a_gpu_without_its_extra_is_incomplete_and_gives_the_command(plant, machine):
     machine.nvidia_gpu("0000:19:00.0", 0)
     environment = plant(
@@ -91,6 +92,7 @@ def test_devices_lists_each_device(device_name):
     assert f"\n{device_name} " in run("devices").stdout
 
 
+@pytest.mark.slow
 def test_a_report_goes_to_its_hosts_file_and_loads_again(tmp_path):
     done = run(*SMALL_MEMTEST, "--quiet", "--json", tmp_path / "out" / "{host}.json")
     assert (done.returncode, done.stdout) == (0, "pass\n")

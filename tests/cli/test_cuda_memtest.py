@@ -221,6 +221,7 @@ def test_mapped_memory_is_tested_through_the_device(plant, device_name):
     assert done.returncode == (3 if refused else 0)
 
 
+@pytest.mark.slow
 def test_the_temperature_is_read_all_through_the_run(plant):
     environment = {"NODEPROOF_DEVICES": "host", **plant(sensors_read(temperature_c=61, rise_c=1))}
     process = commands.start(

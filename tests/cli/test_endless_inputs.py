@@ -25,6 +25,7 @@ def pipe(tmp_path):
     [(HARMLESS, 3, {"worker.stalled"}), (FAULT, 1, {"worker.stalled", "xid.hardware"})],
     ids=["harmless", "fault"],
 )
+@pytest.mark.slow
 def test_the_start_of_an_endless_log_is_judged(pipe, text, code, found):
     with pipe.open("r+b", buffering=0) as log:
         log.write(text)
@@ -44,6 +45,7 @@ def test_the_start_of_an_endless_log_is_judged(pipe, text, code, found):
         ("fleet", RECORDED, "--limits", "pipe"),
     ],
 )
+@pytest.mark.slow
 def test_what_has_not_ended_in_time_is_refused(pipe, arguments):
     done = run(*arguments, "--timeout", 0.1, cwd=pipe.parent, timeout=10)
     assert (done.returncode, done.stdout) == (2, "")

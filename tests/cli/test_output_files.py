@@ -28,6 +28,7 @@ def test_a_file_keeps_its_mode_owner_and_group(tmp_path):
 
 
 @pytest.mark.parametrize("path", ["/dev/stderr", "/proc/{parent}/fd/{}", "link"])
+@pytest.mark.slow
 def test_an_open_descriptor_is_written_to(tmp_path, path):
     file = tmp_path / "job.log"
     file.write_text("earlier\n")
@@ -79,6 +80,7 @@ def test_a_reader_that_comes_late_gets_everything(pipe):
     assert (*process.communicate(), process.returncode) == ("", "", 0)
 
 
+@pytest.mark.slow
 def test_a_signal_ends_the_wait_for_stdout_and_for_a_pipe(pipe):
     """The page is larger than the pipe of stdout, of which this test reads only the start."""
     with start("report", RECORDED, "--html", "-", "--json", pipe) as process:

@@ -14,6 +14,7 @@ from support.faults.process import not_installed
 SMALL = ("memtest", "--size", "2MiB", "--tests", "1,2")
 
 
+@pytest.mark.slow
 def test_a_fault_in_one_of_two_devices_fails_that_one_and_the_other_finishes(plant, pocl_pair):
     faulty = plant(flip_bit_before_verify(pocl_pair[0]))
     code, report = report_of(*SMALL, "--device", ",".join(pocl_pair), env=faulty)
@@ -36,6 +37,7 @@ def test_a_device_with_small_work_groups_gets_fewer_threads(pocl_pair):
     assert codes(report) == {"memory.mismatch"} and report["results"][0]["evidence"]["passes"]
 
 
+@pytest.mark.slow
 def test_a_cpu_device_runs_only_when_asked_for(pocl_pair):
     _, report = report_of(*SMALL)
     assert not set(pocl_pair) & {result["device"] for result in report["results"]}

@@ -42,6 +42,7 @@ def test_gpus_under_device_host_count_only_if_the_bus_shows_them(
         (COMM_LIMIT, ("health",), (0, [])),
     ],
 )
+@pytest.mark.slow
 def test_what_a_run_leaves_out_is_said(tmp_path, limits, arguments, expected):
     assert outcome(tmp_path, limits, *arguments, *HOST) == expected
 

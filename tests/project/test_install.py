@@ -91,6 +91,7 @@ def test_the_readmes_commands_work_with_no_compiler_and_no_home(tmp_path, run_gr
         ("comm la", "latency"),
     ],
 )
+@pytest.mark.slow
 def test_bash_completes_commands_flags_and_values(typed, offered):
     environment = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
     environment["PYTHONPATH"] = str(ROOT / "src")

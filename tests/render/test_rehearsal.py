@@ -7,6 +7,7 @@ from support.faults.memtest import flip_bit_before_verify
 
 
 @pytest.mark.parametrize("is_real", [False, True])
+@pytest.mark.slow
 def test_the_line_and_the_metrics_say_whether_it_was_a_rehearsal(tmp_path, plant, is_real):
     environment = plant(flip_bit_before_verify("host")) if is_real else None
     flags = ("--size", "2MiB", "--tests", 2, "--inject", 1, "--quiet", "--json", tmp_path / "r")

@@ -55,6 +55,7 @@ def test_a_signal_between_two_cycles_leaves_the_burn_in_incomplete(plant):
     assert (code, report["results"][0]["status"], codes(report)) == (3, "pass", {"run.interrupted"})
 
 
+@pytest.mark.slow
 def test_a_burn_in_keeps_a_report_even_unasked(tmp_path):
     flags = ("--level", "burn-in", "--duration", 1, "--only", "burn", "--device", "host")
     done = run("check", *flags, cwd=tmp_path)

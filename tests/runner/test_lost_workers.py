@@ -12,6 +12,7 @@ BURN = ("burn", "--device", "host", "--duration", 0.3)
 @pytest.mark.parametrize(
     ("fault", "code"), [(crash_in, "worker.crashed"), (hang_in, "worker.stalled")]
 )
+@pytest.mark.slow
 def test_sensors_that_were_not_read_are_reported(plant, fault, code):
     exit_code, report = report_of(*BURN, "--timeout", 4, env=plant(fault("sensors")))
     assert (exit_code, codes(report)) == (3, {code})
@@ -39,6 +40,7 @@ def test_a_signal_during_the_survey_counts_no_gpus(tmp_path, plant):
 
 
 @pytest.mark.parametrize("fault", [crash_in, hang_in])
+@pytest.mark.slow
 def test_a_rank_that_is_lost_while_starting_does_not_pass(plant, fault):
     arguments = ("check", "--device", "host", "--only", "health,comm", "--timeout", 3)
     code, report = report_of(*arguments, env=plant(fault("MPI start", rank=1)))

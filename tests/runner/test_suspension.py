@@ -87,6 +87,7 @@ def test_a_burn_in_whose_check_is_skipped_is_not_done(tmp_path, plant):
     assert (done.returncode, codes(json.loads(done.stdout))) == (3, {"run.unfinished"})
 
 
+@pytest.mark.slow
 def test_ctrl_z_stops_the_workers_too(tmp_path, plant):
     path = tmp_path / "r.json"
     process = start("burn", *HOST, "--duration", 1, "--json", path, env=plant(checkpoint_every(0)))
@@ -101,6 +102,7 @@ def test_ctrl_z_stops_the_workers_too(tmp_path, plant):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_killed_link_test_leaves_what_it_had_found(tmp_path, plant):
     path = tmp_path / "r.json"
     arguments = ("links", *HOST, "--sweep", "--samples", 100, "--json", path)

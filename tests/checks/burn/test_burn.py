@@ -68,6 +68,7 @@ def test_a_fault_that_is_always_there_fails_the_proof(plant, how):
     assert (code, phase["proved"], phase["mismatches"]) == (1, False, 0)
 
 
+@pytest.mark.slow
 def test_a_product_that_was_never_made_is_all_wrong(plant):
     lazy = plant(corrupt_products("never made", product=2))
     code, report = report_of(*BRIEF, "--device", "host", env=lazy)

@@ -289,6 +289,7 @@ def test_check_excuses_a_refused_call_but_no_death(plant, fault, status):
     assert result["status"] == status
 
 
+@pytest.mark.slow
 def test_the_api_gives_a_report():
     report = nodeproof.comm("Bandwidth", ranks=2, size=[8], samples=2, buffer="host")
     assert (report.verdict, len(report.results[0].measurements)) == ("pass", 2)

@@ -80,6 +80,7 @@ def test_a_card_with_48_kib_of_shared_memory_is_enough(backend, name):
     assert gpu.shape_for(PROCESSES[name], "float", 48 << 10)
 
 
+@pytest.mark.slow
 def test_too_little_shared_memory_is_said_plainly():
     with pytest.raises(DeviceError, match=r"needs 47\.1 KiB of shared memory"):
         gpu.shape_for(PROCESSES["ggttggg"], "double", 32 << 10)

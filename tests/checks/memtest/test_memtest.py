@@ -85,6 +85,7 @@ def test_less_than_an_explicit_size_is_incomplete(plant, machine):
     assert (code, codes(report)) == (3, {"memory.short"})
 
 
+@pytest.mark.slow
 def test_a_cgroup_with_no_room_is_incomplete(plant, machine):
     machine.cgroup_v2("/job", {"/job": {"memory.max": 200 * MIB, "memory.current": 0}})
     code, report = report_of(
