@@ -1,7 +1,6 @@
 """The judge and the views, given the registry of checks. They cannot import it themselves."""
 
 import os
-import re
 from collections.abc import Iterator
 
 import msgspec
@@ -13,15 +12,10 @@ from nodeproof.model.errors import UsageError
 from nodeproof.model.files import load_report
 from nodeproof.model.report import Report, Result
 from nodeproof.model.streams import DEFAULT_TIMEOUT_S
-from nodeproof.model.version import VERSION
+from nodeproof.model.version import is_newer
 from nodeproof.render import summary as terminal
 from nodeproof.render.html import node
 from nodeproof.render.text import Line
-
-
-def _is_newer(version: str) -> bool:
-    theirs, ours = (list(map(int, re.findall("[0-9]{1,9}", one))) for one in (version, VERSION))
-    return theirs > ours
 
 
 def _validate(result: Result) -> None:
@@ -36,7 +30,7 @@ def load(path: str | os.PathLike[str], timeout_s: float = DEFAULT_TIMEOUT_S) -> 
     """A newer release may write facts that we cannot read. Their results keep their verdicts."""
     report = load_report(path, timeout_s)
     try:
-        for result in () if _is_newer(report.version) else report.results:
+        for result in () if is_newer(report.version) else report.results:
             _validate(result)
     except msgspec.ValidationError as error:
         raise UsageError(f"{os.fspath(path)!r} is not a whole nodeproof report: {error}") from None

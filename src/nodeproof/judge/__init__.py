@@ -16,7 +16,7 @@ from nodeproof.model.report import (
     Status,
     worst,
 )
-from nodeproof.model.version import VERSION, release_of
+from nodeproof.model.version import is_newer
 
 Checks = Mapping[str, Judged]
 
@@ -97,7 +97,7 @@ def _findings(
 
 def _beyond_our_reading(result: Result, report: Report, found: list[Finding]) -> list[Finding]:
     """A newer release may have drawn a finding that we know from facts that we do not."""
-    if release_of(report.version) <= release_of(VERSION):
+    if not is_newer(report.version):
         return []
     lost = KINDS.keys() - {limits.VIOLATED.code, *(one.code for one in found)}
     return [one for one in result.findings if one.code in lost and one.severity != "info"]
