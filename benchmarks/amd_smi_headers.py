@@ -5,18 +5,16 @@
 It needs clang and no GPU, and exits 1 on a difference. It names what an older release lacks.
 """
 
-import argparse
 import ctypes
 import re
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+from header_claims import TEMPLATES, given_headers
 from nodeproof.system import amd_smi
 
+HEADER = "amd_smi/amdsmi.h"
 STRUCTS = {
     amd_smi.PageRecord: "amdsmi_retired_page_record_t",
     amd_smi.XgmiLinkStatus: "amdsmi_xgmi_link_status_t",
@@ -25,16 +23,10 @@ TABLE = "amdsmi_gpu_metrics_t"
 # Only these may be missing. The first came with ROCm 6.4, and the rest with 6.3.
 LATER = re.compile(r"xgmi_link|accumulation_counter|_residency_acc", re.I)
 
-PRELUDE = """
+PRELUDE = f"""
 #include <stddef.h>
 #include <amd_smi/amdsmi.h>
-
-template <class R, class... A> constexpr int arity(R (*)(A...)) { return sizeof...(A); }
-template <class R, class... A> R result(R (*)(A...));
-template <int N, class R, class... A> __type_pack_element<N, A...> parameter(R (*)(A...));
-template <class T> struct Pointee { using type = void; };
-template <class T> struct Pointee<T *> { using type = T; };
-template <class T> using Target = typename Pointee<T>::type;
+{TEMPLATES}
 """
 C_NAMES = {
     ctypes.c_char: "char",
@@ -90,23 +82,14 @@ def declared_names(header: str) -> set[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("headers", type=Path, metavar="HEADER_DIR", help="ROCm's include folder")
-    headers = parser.parse_args().headers
-    if not (header := headers / "amd_smi" / "amdsmi.h").is_file():
-        parser.error(f"{headers} has no amd_smi/amdsmi.h")
-    clang = shutil.which("clang-19") or shutil.which("clang") or parser.error("clang is missing")
+    headers = given_headers(__doc__, HEADER)
     constants = [(name, f"{name} == {value}") for name, value in amd_smi.CONSTANTS.items()]
     claims = [*constants, *calls(), *layouts()]
-    declared = declared_names(header.read_text(errors="replace"))
+    declared = declared_names((headers.folder / HEADER).read_text(errors="replace"))
     missing = {name for name, _ in claims if name not in declared and LATER.search(name)}
     claims = [claim for claim in claims if claim[0] not in missing] + [*absent_members(missing)]
     lines = [f'static_assert({condition}, "{name}");' for name, condition in claims]
-    options = ["-x", "c++", "-std=c++17", "-fsyntax-only", "-w", "-ferror-limit=0", f"-I{headers}"]
-    code = "\n".join([PRELUDE, *lines])
-    done = subprocess.run([clang, *options, "-"], input=code, text=True, capture_output=True)
-    if done.returncode:
-        print("\n".join(re.findall(r"error: (.*)", done.stderr)) or done.stderr)
+    if not headers.satisfy("\n".join([PRELUDE, *lines])):
         return 1
     print(f"all {len(claims)} claims hold")
     if missing:

@@ -5,16 +5,12 @@
 It needs clang and no GPU, and exits 1 on a difference.
 """
 
-import argparse
 import ctypes
-import re
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+from header_claims import TEMPLATES, given_headers
 from nodeproof.devices import hip_api, hiprtc, streams
 from nodeproof.devices.hip_library import Fixed, Out, Row
 
@@ -26,18 +22,12 @@ SHARED_FLAGS = {
     "hipHostMallocMapped": streams._HOST_MAPPED,
 }
 
-PRELUDE = """
+PRELUDE = f"""
 #define __HIP_PLATFORM_AMD__
 #define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
 #include <hip/hiprtc.h>
-
-template <class R, class... A> constexpr int arity(R (*)(A...)) { return sizeof...(A); }
-template <class R, class... A> R result(R (*)(A...));
-template <int N, class R, class... A> __type_pack_element<N, A...> parameter(R (*)(A...));
-template <class T> struct Pointee { using type = void; };
-template <class T> struct Pointee<T *> { using type = T; };
-template <class T> using Target = typename Pointee<T>::type;
+{TEMPLATES}
 template <class T> constexpr bool is_int = __is_same(T, int) || (__is_enum(T) && sizeof(T) == 4);
 """
 CONDITIONS = {
@@ -86,17 +76,8 @@ def source() -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("headers", type=Path, metavar="HEADER_DIR", help="ROCm's include folder")
-    headers = parser.parse_args().headers
-    if not (headers / "hip" / "hip_runtime_api.h").is_file():
-        parser.error(f"{headers} has no hip/hip_runtime_api.h")
-    clang = shutil.which("clang-19") or shutil.which("clang") or parser.error("clang is missing")
-    options = ["-x", "c++", "-std=c++17", "-fsyntax-only", "-w", "-ferror-limit=0", f"-I{headers}"]
-    code = source()
-    done = subprocess.run([clang, *options, "-"], input=code, text=True, capture_output=True)
-    if done.returncode:
-        print("\n".join(re.findall(r"error: (.*)", done.stderr)) or done.stderr)
+    headers, code = given_headers(__doc__, "hip/hip_runtime_api.h"), source()
+    if not headers.satisfy(code):
         return 1
     print(f"all {code.count('static_assert')} claims hold")
     return 0
