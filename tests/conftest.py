@@ -1,7 +1,9 @@
 import compileall
+import fcntl
 import os
 import secrets
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -91,6 +93,21 @@ def plant(tmp_path_factory):
     yield planter
     if problems := planter.problems():
         pytest.fail("\n".join(problems), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A `gpu` test may take all of the card's memory, so xdist's other workers wait for it."""
+    if not hasattr(item.config, "workerinput"):
+        return (yield)
+    runs_alone = item.get_closest_marker("gpu") and find_device("cuda:0")
+    with Path(item.config.getoption("basetemp")).with_name("card.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if runs_alone else fcntl.LOCK_SH)
+        try:
+            return (yield)
+        finally:
+            # Closing would not do: a forked child may still have the file open.
+            fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 @pytest.hookimpl(wrapper=True)
